@@ -1,0 +1,1 @@
+"""The gateway: run loop, incidents, spool, model updates, responders, and the root of the command."""

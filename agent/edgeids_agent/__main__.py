@@ -1,0 +1,3 @@
+from edgeids_agent.cli import main
+
+main()

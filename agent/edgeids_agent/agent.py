@@ -1,0 +1,278 @@
+"""The agent's run loop."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+
+import msgspec
+
+from edgeids_agent import casebook, checkpoint, eve, sampling
+from edgeids_agent.casebook import Casebook
+from edgeids_agent.corrections import Corrections
+from edgeids_agent.detector import Scored
+from edgeids_agent.health import HEALTH, Silences
+from edgeids_agent.incidents import Event
+from edgeids_agent.leases import Lease, Leases
+from edgeids_agent.links import Links
+from edgeids_agent.monitoring import Metrics, Watchdog
+from edgeids_agent.recent import Recent
+from edgeids_agent.settings import Settings
+from edgeids_agent.spool import BROKER, Spool
+from edgeids_agent.store import Store
+from edgeids_agent.timing import Every
+from edgeids_agent.updates import Updates, load_trust
+from edgeids_models.bundle import Bundle
+from edgeids_streams import messages
+from edgeids_streams.brokers.interface import ALERTS, FEEDBACK, LABELS, MODELS, SAMPLES, STATUS
+from edgeids_streams.errors import UserError
+from edgeids_streams.flows import Flows
+from edgeids_streams.inbox import Delivery
+from edgeids_streams.messages import Feedback, Label, Status
+from edgeids_streams.problems import Problems, log
+from edgeids_streams.storage import claim
+
+PACE = 0.008  # Seconds from one batch to the next, at least: a batch has a fixed cost of about a millisecond.
+HEARTBEAT_SECONDS = 30
+CHECKPOINT_SECONDS = 300
+DRAIN_SECONDS = 3
+MAX_UNACKNOWLEDGED = 50_000
+
+
+class Agent:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._problems, folder = settings, Problems(), settings.state_dir
+        base, self._trust = Bundle.load(settings.detection.model), load_trust(settings.trust)
+        self._lock = claim(folder, "agent")
+        self._store = store = Store(folder / "agent.db", self._problems)
+        self._updates = Updates(
+            base, self._trust, settings.group, settings.pin, folder, store, self._problems
+        )
+        self._detector = detector = settings.detection.detector(
+            self._updates.scorer, self._problems, updates=True
+        )
+        detector.allowed.own = settings.own_traffic()
+
+        self._recent, self._casebook = Recent(), Casebook(store)
+        self._saved_states = checkpoint.restore(
+            folder / "windows.zip", detector, self._recent, self._problems
+        )
+        detector.incidents.open.update(
+            {case.incident.key: case.incident for case in self._casebook.open.values()}
+        )
+        self._corrections = Corrections(detector, self._casebook, self._recent, store, settings.quieting)
+        self._sampler = sampling.Sampler(settings.samples_mb * 1e6 * bool(settings.broker), settings.group)
+        self._leases = Leases(settings.leases, self._problems, store.note("leases", dict[str, Lease], {}))
+        self._silences, self._metrics = Silences(settings.silence), Metrics(self._status)
+
+        self._unacknowledged: deque[Callable[[], object]] = deque(maxlen=MAX_UNACKNOWLEDGED)
+        self._flows = self._saved_flows = self._told_flows = 0
+        self._lag = self._rate = 0.0
+        self._heard: dict[str, float] = {}
+        self._started, self._told = time.monotonic(), ()
+        self._each_second, self._heartbeat = Every(1), Every(HEARTBEAT_SECONDS)
+        self._checkpoints = Every(CHECKPOINT_SECONDS, first=5)
+        expected = detector.scorer.expects(settings.expected)
+        self._links = Links(settings, expected, self._saved_states, self._version, self._problems)
+        self._spool = Spool(
+            store,
+            self._links.destinations(),
+            int(settings.spool_mb * 2**20),
+            self._problems,
+            self._links.inbox.wake,
+        )
+        self._metrics.serve(settings.metrics)
+
+    @property
+    def _version(self) -> int:
+        return self._detector.scorer.manifest.version
+
+    def run(self, stopping: Callable[[], bool]) -> None:
+        log.info("agent %s is running model version %d", self._settings.name, self._version)
+        watchdog = Watchdog()
+        try:
+            while not stopping():
+                watchdog.feed()
+                self._turn(self._links.inbox.take(timeout=0.5))
+        except UserError:
+            self._stop()
+            raise
+        self._stop()
+
+    def _turn(self, deliveries: list[Delivery]) -> None:
+        """The whole order of delivery: score, save, announce, and only then acknowledge."""
+        began = time.monotonic()
+        for gateway, batch in self._links.batches(deliveries):
+            self._take(self._detector.process(batch, gateway))
+        for delivery in deliveries:
+            if delivery.channel == MODELS:
+                self._offer(delivery.content)
+            elif delivery.channel == LABELS:
+                self._answer(delivery.name, delivery.content)
+        if self._each_second.due():
+            self._look_around()
+        self._store.commit()
+        self._spool.send()
+        self._unacknowledged.extend(delivery.done for delivery in deliveries if delivery.done)
+        if self._store.durable or not self._spool.owes_broker_alerts:
+            while self._unacknowledged:
+                self._unacknowledged.popleft()()
+        self._tell_status()
+        if deliveries:
+            self._metrics.observe(time.monotonic() - began)
+            time.sleep(max(began + PACE - time.monotonic(), 0))
+        if self._checkpoints.due():
+            self._checkpoint()
+
+    def _take(self, scored: Scored) -> None:
+        manifest, settings = self._detector.scorer.manifest, self._settings
+        self._flows += len(scored.batch)
+        self._heard[scored.gateway] = time.monotonic()
+        if isinstance(scored.batch, Flows):
+            self._lag = time.time() - float(scored.batch.start[-1] + scored.batch.duration[-1])
+        self._casebook.add(scored, manifest.classes)
+        self._announce(scored.events)
+        if self._trust:
+            self._recent.add(scored)
+        self._sampler.add(scored, manifest)
+        self._send_samples()
+        for payload in (
+            sampling.mistakes(scored, manifest, settings.group) if settings.replayed_labels else ()
+        ):
+            self._spool.add(BROKER, FEEDBACK, settings.name, payload)
+
+    def _announce(self, events: list[Event]) -> None:
+        for event in events:
+            incident, extra = (
+                event.incident,
+                dict[str, object](agent=self._settings.name, group=self._settings.group),
+            )
+            if incident.label != HEALTH:
+                extra |= casebook.details(self._casebook.record(event), self._detector.scorer)
+            if incident.gateway == self._settings.name and (lease := self._leases.known.get(incident.host)):
+                extra |= {"mac": lease.mac, "hostname": lease.hostname or None}
+            alert = msgspec.json.encode(eve.record(event, self._version, extra))
+            self._spool.add(BROKER, ALERTS, self._links.sender(incident.gateway), alert)
+            for output in self._links.outputs:
+                if min(incident.severity, incident.told_severity or incident.severity) <= output.severity:
+                    self._spool.add(output.label, ALERTS, "", alert)
+
+    def _send_samples(self, now: bool = False) -> None:
+        if payload := self._sampler.flush(self._version, now):
+            self._spool.add(BROKER, SAMPLES, self._settings.name, payload)
+
+    def _offer(self, message: bytes) -> None:
+        if self._updates.offer(message, self._recent.ordinary(self._corrections.disputed)):
+            self._send_samples(now=True)
+            self._detector.scorer = self._updates.scorer
+            log.info("now running model version %d", self._version)
+
+    def _answer(self, name: str, message: bytes) -> None:
+        from edgeids_models.signing import label_purpose
+
+        gateways = [one for one in self._detector.windows.clocks if self._links.sender(one) == name]
+        if self._trust is None or (name != self._settings.name and not gateways):
+            return
+        try:
+            label = messages.parse(self._trust.verify(label_purpose(name), message)[1], Label)
+            if self._corrections.is_repeat(label):
+                raise UserError("it was already taken")
+        except (UserError, ValueError) as error:
+            self._problems.report("refused_labels", f"a label was refused: {error}")
+            return
+        feedback = Feedback(group=self._settings.group, model_version=self._version, label_id=label.id)
+        try:
+            feedback.rows, events = self._corrections.take(label, gateways)
+            self._announce(events)
+        except (UserError, ValueError) as error:
+            feedback.refusal = str(error)[:256]
+        self._spool.add(BROKER, FEEDBACK, name, msgspec.json.encode(feedback))
+
+    def _look_around(self) -> None:
+        """What must happen even when no record comes."""
+        detector, now = self._detector, time.monotonic()
+        if detector.allowed.reload(self._problems):
+            self._announce(detector.end_allowed())
+        if (moved := self._leases.refresh()) is not None:
+            self._announce(
+                [event for host in moved for event in detector.reassign(self._settings.name, host)]
+            )
+            self._store.set_note("leases", self._leases.known)
+            self._corrections.save()
+        tables = detector.scorer.manifest.kind == "table"
+        self._heard = {
+            gateway: when for gateway, when in self._heard.items() if gateway in detector.windows.clocks
+        }
+        self._announce(
+            detector.incidents.tick(
+                lambda gateway: (
+                    detector.clock(gateway)
+                    + int(1000 * (now - self._heard.get(gateway, self._started))) * (not tables)
+                )
+            )
+        )
+        self._announce(self._silences.check(self._links.silences()))
+        self._send_samples()
+
+    def _status(self, state: str = "online") -> Status:
+        return Status(
+            state=state,  # type: ignore[arg-type]
+            group=self._settings.group,
+            time=round(time.time(), 3),
+            model_version=self._version,
+            takes_models=self._trust is not None,
+            pinned=self._settings.pin,
+            declined=self._updates.declined,
+            flows=self._flows,
+            rate=round(self._rate, 2),
+            lag=round(self._lag, 3),
+            incidents=len(self._detector.incidents.open),
+            spool=max(self._spool.size, 0),
+            problems=dict(self._problems.counts),
+        )
+
+    def _tell_status(self, state: str = "online") -> None:
+        """At each heartbeat, each connection, and each change that an operator waits for."""
+        broker = self._links.broker
+        news = (
+            state,
+            self._version,
+            self._updates.declined,
+            broker and broker.connections,
+            len(self._problems.counts),
+        )
+        if broker and broker.connected and (self._heartbeat.due() or news != self._told):
+            if self._heartbeat.elapsed and self._told_flows <= self._flows:
+                self._rate, self._told_flows = (
+                    (self._flows - self._told_flows) / self._heartbeat.elapsed,
+                    self._flows,
+                )
+                self._heartbeat.elapsed = 0
+            self._told = news  # type: ignore[assignment]
+            broker.publish(STATUS, self._settings.name, msgspec.json.encode(self._status(state)), retain=True)
+
+    def _checkpoint(self) -> None:
+        states = self._links.states()
+        if self._flows != self._saved_flows or any(
+            state != self._saved_states.get(url) for url, state in states.items()
+        ):
+            self._casebook.save()
+            self._store.commit()
+            checkpoint.save(
+                self._settings.state_dir / "windows.zip", self._detector, self._recent, states, self._problems
+            )
+            self._saved_flows, self._saved_states = self._flows, states
+
+    def _stop(self) -> None:
+        self._links.stop_input()
+        self._turn(self._links.inbox.take(timeout=0))
+        self._send_samples(now=True)
+        self._store.commit()
+        self._checkpoint()
+        self._tell_status("stopped")
+        deadline = time.monotonic() + DRAIN_SECONDS
+        while self._spool.busy and time.monotonic() < deadline:
+            self._spool.send()
+            time.sleep(0.01)
+        self._links.close()
+        self._store.close()
+        log.info("stopped after %d flows; %s", self._flows, self._problems.summary())

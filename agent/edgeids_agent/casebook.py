@@ -1,0 +1,120 @@
+"""Each incident with a few of its rows, kept after it closes so that a later label can be answered."""
+
+import msgspec
+import numpy as np
+
+from edgeids_agent.detector import Scored
+from edgeids_agent.incidents import OPEN, UPDATE, Event, Example, Incident
+from edgeids_agent.store import Store
+from edgeids_models.features import Features
+from edgeids_models.scorer import Scorer
+from edgeids_streams.flows import PROTOCOL_NAMES, Flows
+
+MAX_EXAMPLES = 20
+MAX_CASES = 2000
+SHOWN = 5
+
+
+class Case(msgspec.Struct):
+    """The lists have an entry for each example, oldest first. `values` is their features, as float32."""
+
+    incident: Incident
+    names: tuple[str, ...] = ()
+    values: list[bytes] = []
+    words: list[dict[str, str]] = []
+    labels: list[str] = []
+    flows: list[Example | None] = []
+    behaviours: list[int] = []
+
+    @property
+    def features(self) -> Features:
+        values = np.frombuffer(b"".join(self.values), "<f4").reshape(len(self.values), len(self.names))
+        words = {
+            name: np.array([one[name] for one in self.words], object) for name in next(iter(self.words), ())
+        }
+        return Features(self.names, values.T, words)
+
+
+class Casebook:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        cases = (
+            msgspec.msgpack.decode(body, type=Case)
+            for (body,) in store.read("SELECT body FROM cases WHERE open")
+        )
+        self.open = {case.incident.id: case for case in cases}
+        self._changed: set[str] = set()
+
+    def add(self, scored: Scored, classes: tuple[str, ...]) -> None:
+        for incident, rows in scored.taken:
+            case = self.open.setdefault(incident.id, Case(incident))
+            if case.names != scored.features.names:
+                case = self.open[incident.id] = Case(incident, scored.features.names)
+            case.incident = incident
+            self._changed.add(incident.id)
+            wanted = min(max(MAX_EXAMPLES - len(case.values), 1), len(rows))
+            for row in rows[np.linspace(len(rows) - 1, 0, wanted).astype(int)[::-1]].tolist():
+                self._keep(case, scored, row, classes)
+
+    @staticmethod
+    def _keep(case: Case, scored: Scored, row: int, classes: tuple[str, ...]) -> None:
+        lists = case.values, case.words, case.labels, case.flows, case.behaviours
+        if len(case.values) >= MAX_EXAMPLES:  # The first stay, and the rest thin out with age.
+            gone = 4 + hash((case.incident.flows, row)) % (MAX_EXAMPLES - 4)
+            for one in lists:
+                del one[gone]
+        case.values.append(scored.features.values[:, row].astype("<f4").tobytes())
+        case.words.append({name: column[row] for name, column in scored.features.words.items()})
+        case.labels.append(classes[scored.verdicts.label[row]])
+        case.flows.append(Example.of(scored.batch, row) if isinstance(scored.batch, Flows) else None)
+        case.behaviours.append(int(scored.behaviour[row]))
+
+    def find(self, alert_id: str) -> Case | None:
+        if alert_id in self.open:
+            return self.open[alert_id]
+        found = self._store.read("SELECT body FROM cases WHERE id = ?", alert_id)
+        return msgspec.msgpack.decode(found[0][0], type=Case) if found else None
+
+    def record(self, event: Event) -> Case:
+        """Saves the case with the same commit as its alert, so that the id outlives a crash."""
+        case, still_open = self.find(event.incident.id) or Case(event.incident), event.state in (OPEN, UPDATE)
+        self._write(msgspec.structs.replace(case, incident=event.incident), still_open)
+        if not still_open:
+            self.open.pop(event.incident.id, None)
+            self._store.write(
+                "DELETE FROM cases WHERE NOT open AND rowid <= (SELECT rowid FROM cases ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
+                MAX_CASES,
+            )
+        return case
+
+    def save(self) -> None:
+        for alert_id in self._changed & self.open.keys():
+            self._write(self.open[alert_id], True)
+        self._changed.clear()
+
+    def _write(self, case: Case, still_open: bool) -> None:
+        self._store.write(
+            "REPLACE INTO cases VALUES (?, ?, ?)", case.incident.id, still_open, msgspec.msgpack.encode(case)
+        )
+
+
+def details(case: Case, scorer: Scorer) -> dict[str, list[str]]:
+    """Alert metadata for people: example flows, and how the model sees the examples."""
+    features = case.features
+    if not len(features) or not set(scorer.manifest.encoder.schema) <= {*features.names, *features.words}:
+        return {}
+    levels = scorer.encode(features)
+    chances, shares = scorer.judge(levels).chances.mean(axis=1), scorer.memberships(levels).mean(axis=1)
+    return {
+        "class_scores": [
+            f"{name}={chance:.3f}" for name, chance in zip(scorer.manifest.classes, chances, strict=True)
+        ],
+        "memberships": [f"{share:.3f}" for share in shares],
+        "examples": [_in_a_line(flow) for flow in case.flows[-SHOWN:] if flow],
+    }
+
+
+def _in_a_line(flow: Example) -> str:
+    ends = f"{PROTOCOL_NAMES.get(flow.proto, flow.proto)} {flow.src} {flow.sport} {flow.dst} {flow.dport}"
+    volumes = f"{flow.src_packets} {flow.dst_packets} {flow.src_bytes} {flow.dst_bytes}"
+    return f"{flow.start:.3f} {flow.duration:.3f} {ends} {volumes}"

@@ -1,0 +1,108 @@
+"""The gateway's commands: scan, agent and replay."""
+
+from typing import Any
+
+import click
+
+from edgeids_agent.cli import options
+from edgeids_agent.cli.options import setting
+from edgeids_streams.errors import UserError
+
+files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+
+
+@click.command()
+@files
+@setting("--verdicts", is_flag=True, help="Print a verdict for each flow or row, in place of alerts.")
+@options.detecting
+@options.reading
+@options.common
+def scan(**settings: Any) -> None:
+    """Find attacks in files of flows or packets. `-` is standard input."""
+    from edgeids_agent.scanning import scan_files
+
+    scan_files(**settings)
+
+
+@click.command()
+@options.name
+@options.group
+@setting(
+    "--source",
+    multiple=True,
+    metavar="URL",
+    help="A file to follow, netflow://HOST:PORT, interface://NAME or a broker.",
+)
+@setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
+@setting(
+    "--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook."
+)
+@setting(
+    "--webhook-severity", type=click.IntRange(1, 3), default=2, help="The least urgent that webhooks get."
+)
+@options.state_dir("agent")
+@setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most that waits on the disk.")
+@setting(
+    "--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels."
+)
+@setting("--pin", type=click.IntRange(1), metavar="VERSION", help="Take no model but this one.")
+@setting("--samples-mb", type=click.FloatRange(0), default=5, help="How much to send the trainer each day.")
+@setting(
+    "--quieting/--no-quieting", default=True, help="Whether a benign label quiets its behaviour at once."
+)
+@setting("--replayed-labels", is_flag=True, help="Send feedback where records carry a true label.")
+@options.leases
+@setting(
+    "--silence",
+    type=click.FloatRange(0),
+    default=900,
+    metavar="SECONDS",
+    help="When a silent source raises an alert; 0 for never.",
+)
+@setting(
+    "--metrics",
+    default="127.0.0.1:9464",
+    metavar="HOST:PORT",
+    help="Where Prometheus metrics are served, or off.",
+)
+@click.option("--check", is_flag=True, help="Test the settings, the broker and the model, and stop.")
+@options.detecting
+@options.reading
+@options.broker(required=False)
+@options.common
+def agent(check: bool, broker: Any, **values: Any) -> None:
+    """Score flows as they come, and send alerts."""
+    from edgeids_agent.timing import stop_signals
+
+    stopping = stop_signals() if not check else None
+    from edgeids_agent.settings import Settings
+
+    settings = Settings(broker=broker if broker.url else None, access=broker, **values)
+    if not (settings.broker or settings.source):
+        raise UserError("the agent needs a --broker, or a --source to read")
+    if stopping is None:
+        from edgeids_agent.checking import check_agent
+
+        raise SystemExit(0 if check_agent(settings) else 1)
+    from edgeids_agent.agent import Agent
+
+    Agent(settings).run(stopping)
+
+
+@click.command()
+@files
+@options.name
+@setting(
+    "--rate",
+    type=click.FloatRange(0),
+    metavar="N",
+    help="Records a second; by default, as fast as the broker takes them.",
+)
+@options.reading
+@options.broker()
+@options.common
+def replay(**settings: Any) -> None:
+    """Publish the flows or rows in files to a gateway's flows topic."""
+    from edgeids_agent.replaying import replay_files
+
+    replay_files(**settings)

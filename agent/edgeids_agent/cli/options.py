@@ -1,0 +1,273 @@
+"""Options that commands share. Each is also a TOML key and an EDGEIDS_* variable."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgeids_streams.errors import UserError
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+class _Text(click.types.StringParamType):
+    envvar_list_splitter = ";"  # Paths and rules hold spaces.
+
+
+def setting(*names: str, **details: Any) -> Decorator:
+    key = next(name for name in names if name.startswith("--")).partition("/")[0][2:].replace("-", "_")
+    if details.get("multiple"):
+        details.setdefault("type", _Text())
+    shown = bool(details.get("default")) and not callable(details["default"])
+    return click.option(*names, envvar=f"EDGEIDS_{key.upper()}", show_default=shown, **details)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
+
+
+def gathered(name: str, build: Callable[..., Any], *decorators: Decorator) -> Decorator:
+    """Hands the command one object, which `build` makes from the settings that it names."""
+    keys = build.__code__.co_varnames[: build.__code__.co_argcount]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**values: Any) -> Any:
+            return command(**{name: build(*[values.pop(key) for key in keys])}, **values)
+
+        return together(*decorators)(run)
+
+    return decorate
+
+
+def _all_settings(context: click.Context, command: click.Command) -> set[str | None]:
+    found = {parameter.name for parameter in command.params}
+    for name in command.list_commands(context) if isinstance(command, click.Group) else ():
+        found |= _all_settings(context, command.get_command(context, name))  # type: ignore[attr-defined]
+    return found
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    """A service takes only its own keys. Other commands pass over them, so that they can use its file."""
+    if path is None:
+        return
+    import difflib
+    import tomllib
+
+    try:
+        table = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise UserError(f"cannot read the configuration {path}: {error}") from None
+    values = {key.replace("-", "_"): value for key, value in table.items()}
+    context.meta["mapping"] = values.pop("mapping", None)
+    own, root = {parameter.name: parameter for parameter in context.command.params}, context.find_root()
+    strict = context.command.name in ("agent", "trainer") or values.keys() <= own.keys()
+    known = set(own) if strict else _all_settings(root, root.command)
+    for key, value in values.items():
+        if key not in known:
+            close = difflib.get_close_matches(key, [name for name in known if name], 1)
+            raise UserError(
+                f"{path} has the unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
+            )
+        if key in own and own[key].multiple:
+            values[key] = (
+                [f"{k}={v}" for k, v in value.items()]
+                if isinstance(value, dict)
+                else value
+                if isinstance(value, list)
+                else [value]
+            )
+        elif key in own and isinstance(value, list | dict):
+            raise UserError(f"{path}: {key!r} takes one value")
+    context.default_map = values
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        import json
+
+        return json.dumps(
+            {"time": record.created, "level": record.levelname.lower(), "message": record.getMessage()}
+        )
+
+
+class _PlainLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{record.levelname.lower()}: {printable(record.getMessage())}"
+
+
+def printable(text: str) -> str:
+    """Text from outside, with nothing in it that a terminal would obey."""
+    return text if text.isprintable() else "".join(one if one.isprintable() else "?" for one in text)
+
+
+def _start_logging(context: click.Context, _: click.Parameter, style: str) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_JsonLines() if style == "json" else _PlainLines())
+    log = logging.getLogger("edgeids")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+common = together(
+    setting(
+        "--config",
+        metavar="FILE",
+        is_eager=True,
+        expose_value=False,
+        callback=_read_config,
+        help="A TOML file of settings.",
+    ),
+    setting(
+        "--log-format",
+        type=click.Choice(["plain", "json"]),
+        default="plain",
+        expose_value=False,
+        callback=_start_logging,
+        help="How logs are written.",
+    ),
+)
+
+
+def state_dir(role: str) -> Decorator:
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    kind = click.Path(file_okay=False, path_type=Path)
+    return setting(
+        "--state-dir",
+        type=kind,
+        default=lambda: home / "edgeids" / role,
+        help=f"Where the {role} keeps its state.",
+    )
+
+
+def _expected(format: str | None, label_column: str | None) -> Any:
+    from edgeids_streams.readers.formats import from_mapping
+    from edgeids_streams.readers.layouts import FORMAT_NAMES, Expected
+
+    mapping = click.get_current_context().meta.get("mapping")
+    if format not in (None, *FORMAT_NAMES) or (format == "mapping" and not mapping):
+        raise UserError(
+            f"--format is one of {', '.join(FORMAT_NAMES)}; mapping needs a [mapping] in --config"
+        )
+    return Expected(
+        format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column
+    )
+
+
+reading = gathered(
+    "expected",
+    _expected,
+    setting("--format", metavar="NAME", help="The input's format, where it is not to be recognised."),
+    setting("--label-column", metavar="NAME", help="The column of a table that holds its classes."),
+)
+
+
+def _detection(
+    model: str, local: Any, allow: Any, allow_file: Any, quiet_after: Any, window_bits: int
+) -> Any:
+    from edgeids_agent.settings import Detection
+
+    return Detection(model, local, allow, allow_file, quiet_after, window_bits)
+
+
+local_networks = setting(
+    "--local",
+    multiple=True,
+    metavar="CIDR",
+    help="The local networks, in place of the private ranges and the LAN's.",
+)
+allow_list = together(
+    setting(
+        "--allow", multiple=True, metavar="RULE", help="Traffic to ignore: 'CIDR to=CIDR port=N class=NAME'."
+    ),
+    setting("--allow-file", metavar="FILE", help="Such rules, one a line. It is read again when it changes."),
+)
+detecting = gathered(
+    "detection",
+    _detection,
+    setting("--model", default="builtin", metavar="BUNDLE", help="The model."),
+    local_networks,
+    allow_list,
+    setting(
+        "--quiet-after",
+        type=click.FloatRange(0, min_open=True),
+        metavar="SECONDS",
+        help="When an incident closes, in place of each class's own time.",
+    ),
+    setting(
+        "--window-bits", type=click.IntRange(10, 22), default=15, help="One more doubles the windows' memory."
+    ),
+)
+
+
+def _broker(
+    broker: str | None,
+    broker_username: str | None,
+    broker_password: str | None,
+    broker_password_file: str | None,
+    ca_file: str | None,
+    cert_file: str | None,
+    key_file: str | None,
+    sasl_mechanism: str,
+    topic: tuple[str, ...],
+) -> Any:
+    from edgeids_streams.brokers.interface import BrokerSettings
+
+    try:
+        password = Path(broker_password_file).read_text().strip() if broker_password_file else broker_password
+    except OSError as error:
+        raise UserError(f"cannot read {broker_password_file}: {error.strerror}") from None
+    topics = {channel: name for channel, _, name in (one.partition("=") for one in topic)}
+    return BrokerSettings(
+        broker or "", broker_username, password, ca_file, cert_file, key_file, sasl_mechanism, topics
+    )
+
+
+def broker(required: bool = True) -> Decorator:
+    return gathered(
+        "broker",
+        _broker,
+        setting(
+            "--broker", metavar="URL", required=required, help="mqtt://, mqtts://, kafka:// or kafkas://."
+        ),
+        setting("--broker-username", metavar="NAME", help="The account on the broker."),
+        setting("--broker-password", hidden=True),  # For the variable and the TOML key; a flag shows in `ps`.
+        setting("--broker-password-file", metavar="FILE", help="A file that holds its password."),
+        setting("--ca-file", metavar="FILE", help="The authority that signed the broker's certificate."),
+        setting("--cert-file", metavar="FILE", help="This client's certificate."),
+        setting("--key-file", metavar="FILE", help="Its private key."),
+        setting(
+            "--sasl-mechanism",
+            type=click.Choice(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]),
+            default="PLAIN",
+            help="For Kafka.",
+        ),
+        setting("--topic", multiple=True, metavar="CHANNEL=TOPIC", help="Another name for a topic."),
+    )
+
+
+def checked_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
+    from edgeids_streams.brokers import interface
+
+    return name and interface.checked_name(name)
+
+
+name = setting(
+    "--name",
+    default=lambda: os.uname().nodename.partition(".")[0][:64],
+    callback=checked_name,
+    help="The gateway's name; by default, the host's.",
+)
+group = setting(
+    "--group",
+    default="default",
+    callback=checked_name,
+    help="Agents of one group share models and corrections.",
+)
+leases = setting("--leases", metavar="FILE", help="The DHCP server's lease file, to know devices by MAC.")

@@ -1,0 +1,84 @@
+"""The agent's settings. docs/configuration.md describes each."""
+
+import contextlib
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edgeids_agent.allowlist import AllowList, Rule
+from edgeids_agent.detector import Detector
+from edgeids_agent.incidents import Incidents
+from edgeids_agent.networks import local_networks
+from edgeids_models.scorer import Scorer
+from edgeids_streams.addresses import Networks
+from edgeids_streams.brokers.interface import PORTS, BrokerSettings
+from edgeids_streams.problems import Problems
+from edgeids_streams.readers.layouts import Expected
+
+
+@dataclass(frozen=True)
+class Detection:
+    """What `scan`, `evaluate` and the agent share."""
+
+    model: str
+    local: Sequence[str]
+    allow: Sequence[str]
+    allow_file: str | None
+    quiet_after: float | None
+    window_bits: int
+
+    def detector(self, scorer: Scorer, problems: Problems, updates: bool) -> Detector:
+        allowed = AllowList((*scorer.manifest.classes, "anomaly"), self.allow, self.allow_file)
+        incidents = Incidents(problems, self.quiet_after, updates)
+        return Detector(scorer, incidents, local_networks(self.local), allowed, self.window_bits)
+
+
+@dataclass(frozen=True)
+class Settings:
+    detection: Detection
+    expected: Expected
+    broker: BrokerSettings | None
+    access: BrokerSettings  # The account and the TLS files, for a broker that is a source.
+    name: str
+    group: str
+    source: Sequence[str]
+    exporter: Sequence[str]
+    output: Sequence[str]
+    webhook_severity: int
+    state_dir: Path
+    spool_mb: float
+    trust: Sequence[str]
+    pin: int | None
+    samples_mb: float
+    quieting: bool
+    replayed_labels: bool
+    leases: str | None
+    silence: float
+    metrics: str
+
+    @property
+    def flow_brokers(self) -> list[BrokerSettings]:
+        urls = [url for url in self.source if url.partition("://")[0] in PORTS]
+        return (
+            [replace(self.access, url=url) for url in urls] if self.source else [*filter(None, [self.broker])]
+        )
+
+    @property
+    def own_sources(self) -> list[str]:
+        return [url for url in self.source if url.partition("://")[0] not in PORTS]
+
+    def own_traffic(self) -> list[Rule]:
+        """Rules for the brokers' addresses: an agent that retries one looks like a bot calling home."""
+        rules = []
+        for broker in [*filter(None, [self.broker]), *self.flow_brokers]:
+            for host, port in broker.servers:
+                for kind in ("command-and-control", "anomaly"):
+                    rules.append(Rule(target=Networks(resolve(host)), port=port, kind=kind))
+        return rules
+
+
+def resolve(host: str) -> list[str]:
+    with contextlib.suppress(OSError, ValueError):
+        return sorted({str(found[4][0]).partition("%")[0] for found in socket.getaddrinfo(host, None)})
+    return []

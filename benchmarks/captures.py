@@ -1,0 +1,113 @@
+"""Detection on real captures, each left out of training in turn, beside a forest on per-flow features.
+
+python -m benchmarks.captures FOLDER [--model BUNDLE]
+
+FOLDER is the one that the built-in bundle is trained on. With --model nothing is trained or left out.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from sklearn.ensemble import RandomForestClassifier
+
+from edgeids_agent.allowlist import AllowList
+from edgeids_agent.detector import Detector
+from edgeids_agent.incidents import Incidents
+from edgeids_agent.networks import PRIVATE
+from edgeids_models import traits
+from edgeids_models.bundle import Bundle
+from edgeids_models.scorer import Scorer, Verdicts
+from edgeids_streams.addresses import Networks
+from edgeids_streams.flows import FLOW_CLASSES
+from edgeids_streams.problems import Problems
+from edgeids_trainer import builtin, examples, kit, outcomes
+from edgeids_trainer.options import SITES, Options
+
+LOCAL = Networks(PRIVATE)
+# The nmap capture has no labels. Its scanner's first sweep starts at this time.
+NMAP_SCANNER, NMAP_START = Networks(["172.16.1.11"]), 1664464849
+
+
+class Forest:
+    """Stands in for the scorer, so that the same evidence and incidents follow from its verdicts."""
+
+    def __init__(self, training, manifest):
+        self.manifest = manifest
+        self._forest = RandomForestClassifier(100, min_samples_leaf=3, max_samples=0.2, random_state=0)
+        self._forest.fit(training.features.rows(traits.NAMES).T, training.label)
+
+    def __call__(self, features):
+        chances = self._forest.predict_proba(features.rows(traits.NAMES).T).T
+        score = 1 - chances[0]
+        label = (1 + chances[1:].argmax(axis=0)) * (score >= self.manifest.threshold)
+        return Verdicts(label, score, np.zeros(len(score), bool), chances)
+
+
+def report(name, scorer, flows):
+    detector = Detector(scorer, Incidents(Problems()), LOCAL, AllowList(FLOW_CLASSES))
+    outcome = outcomes.run(flows, detector, LOCAL)
+    flagged = outcome.verdicts.label > 0
+    shares = [
+        f"{flagged[rows].mean():.2%}" if rows.any() else "-" for rows in (flows.label > 0, flows.label == 0)
+    ]
+    named = [
+        f"{one.label} " + (f"{one.seconds:.0f} s, {one.flows_before} flows" if one.flows_before else "missed")
+        for one in outcome.attacks
+    ]
+    named += [f"{outcome.outsider_incidents} incidents on outsiders"] * bool(outcome.outsiders)
+    print(
+        f"| {name} | {'; '.join(named)} | {len(outcome.false_incidents)} | {' | '.join(shares)} |", flush=True
+    )
+    return outcome
+
+
+def left_out(captures, path, cache, seed):
+    """The training set without this capture, and the model of it. Device set-ups are left out together."""
+    from edgeids_trainer.training import train
+
+    kept = [flows for other, flows in captures.items() if fold(other) != fold(path)]
+    training, saved = examples.from_flows(kept, SITES, seed), cache / f"without-{fold(path)}.bundle"
+    if not saved.exists():
+        kit.save(saved, *train(training, Options(seed=seed)))
+    return training, Scorer(Bundle.load(saved))
+
+
+def fold(path):
+    return path.parent.name if path.suffixes[0] == ".pcap" else path.name.partition(".")[0]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model")
+    parser.add_argument("--only", nargs="*", help="the captures to run, by name")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--cache", type=Path, default=Path(".cache/left-out"), help="keeps the trained models"
+    )
+    arguments = parser.parse_args()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    captures, scorers, current = builtin.captures(arguments.folder), {}, None
+    print("| Capture | First alert | False incidents | Attack flows flagged | Benign flows flagged |")
+    for path, flows in captures.items():
+        if arguments.only and fold(path) not in arguments.only:
+            continue
+        if arguments.model:
+            scorers = {"": Scorer(Bundle.load(arguments.model))}
+        elif fold(path) != current:
+            training, scorer = left_out(captures, path, arguments.cache, arguments.seed)
+            scorers, current = {"": scorer, ", forest": Forest(training, scorer.manifest)}, fold(path)
+        if fold(path) == "nmap":
+            flows = flows[:]
+            flows.label = np.where(
+                NMAP_SCANNER.holds(flows.src) & (flows.start >= NMAP_START), 1, flows.label
+            )
+        for suffix, scorer in scorers.items():
+            outcome = report(path.name.partition(".")[0] + suffix, scorer, flows)
+            for incident in outcome.false_incidents + outcome.other_incidents if not suffix else ():
+                print(f"    {incident.flow.src} {incident.label}: {incident.reason}")
+
+
+if __name__ == "__main__":
+    main()

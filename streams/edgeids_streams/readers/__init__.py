@@ -1,0 +1,1 @@
+"""Turns the bytes that exporters write into flows, and tables into rows."""

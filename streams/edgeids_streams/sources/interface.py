@@ -1,0 +1,40 @@
+"""Meters a live interface, named as `interface://eth0`."""
+
+import queue
+import threading
+from typing import Any
+
+from edgeids_streams.errors import UserError
+from edgeids_streams.readers import captures
+from edgeids_streams.readers.assembly import Assembly
+from edgeids_streams.sources.source import Source, Wiring
+
+MAX_WAITING = 8192
+
+
+class Interface(Source):
+    def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
+        super().__init__(url, wiring, state)
+        self._meter = captures.meter(url.removeprefix("interface://"))
+        self._flows: queue.Queue[Any] = queue.Queue(MAX_WAITING)
+
+    def _run(self) -> None:
+        # NFStream gives one flow at a time and blocks in between, so another thread gathers them.
+        threading.Thread(target=self._gather, daemon=True).start()
+        assembly = Assembly()
+        while not self._stop.wait(0.1):
+            flows = [self._flows.get() for _ in range(self._flows.qsize())]
+            if flows:
+                self._deliver(assembly.add(captures.to_records(flows), one_way=False))
+
+    def _gather(self) -> None:
+        reason: object = "the capture ended"
+        try:
+            for flow in self._meter:
+                self._flows.put(flow)
+        except (ValueError, OSError) as error:
+            reason = error
+        if not self._stop.is_set():
+            self._wiring.inbox.wake(
+                UserError(f"cannot capture from {self.url}: {reason}; it needs CAP_NET_RAW")
+            )

@@ -1,0 +1,224 @@
+"""Episodes of attack. Rates, ports and sizes range widely, so that a model learns the behaviour."""
+
+import numpy as np
+
+from edgeids_streams.flows import FLOW_CLASSES, ICMP, TCP, UDP, State
+from edgeids_trainer.simulator.benign import Habit
+from edgeids_trainer.simulator.traffic import Many, Traffic
+
+_, SCAN, FLOOD, BRUTE_FORCE, COMMAND = range(len(FLOW_CLASSES))
+LOGIN_PORTS = (22, 22, 22, 23, 23, 21, 2323, 3389, 445, 5900, 3306, 1433)
+
+
+def _probes(
+    t: Traffic, times: np.ndarray, src: Many, dst: np.ndarray, port: Many, proto: int, **more: Many
+) -> None:
+    """Most go unanswered or are refused, in any mixture, and a few find something."""
+    count = len(times)
+    dst, port = np.broadcast_to(dst, (count, 2)), np.broadcast_to(port, count)
+    src = np.broadcast_to(src, (count, 2))
+    more = {"label": SCAN, **({"sport": t.odd_port()} if proto != ICMP and t.chance(0.4) else {}), **more}
+    found = t.rng.random(count) < t.log(0.002, 0.5 if proto == ICMP else 0.2)
+    refused = ~found & (t.rng.random(count) < t.pick([0, 0, 0.05, 0.3, 0.9, 1])) & (proto == TCP)
+    silent = ~found & ~refused
+
+    def among(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        return times[rows], src[rows], dst[rows], port[rows]
+
+    t.fail(*among(refused), **more)
+    if proto == TCP:
+        t.fail(*among(silent), t.pick([1, 1, 1, 2, 2, 3, 5]), **more)
+    else:
+        packets = t.pick([1, 1, 2, 3])
+        t.send(*among(silent), packets, t.log(28, 400), (packets - 1) * t.log(0.1, 3), proto=proto, **more)
+    if proto == TCP and t.chance(0.5):  # Half-open.
+        half = {"dst_packets": 1, "dst_bytes": 44, "state": State.RESET}
+        t.send(*among(found), 2, 42, t.log(1e-4, 0.2), proto=TCP, **half, **more)
+    else:
+        t.talk(*among(found), t.log(1, 200), t.log(1, 400), t.log(0.001, 5), proto=proto, **more)
+
+
+def _pace(t: Traffic, count: int, gap: float) -> np.ndarray:
+    start = t.moment()
+    times = t.burst(start, count, gap) if t.chance(0.6) else t.every(gap, 0.1, start, count)
+    return times[times < max(t.span, start + 20 * gap)]
+
+
+def sweep(t: Traffic, host: np.ndarray) -> None:
+    """One port, or a few, on many hosts."""
+    proto = t.pick([TCP] * 6 + [UDP, ICMP])
+    usual = (*LOGIN_PORTS, 80, 80, 443, 8080, 81, 5555, 37215, 502, 1883, 25)
+    usual = usual if proto == TCP else (53, 123, 161, 137, 1900, 5060, 5683)
+    ports = [t.pick(usual) if t.chance(0.65) else t.odd_port() for _ in range(t.pick([1, 1, 1, 2, 4]))]
+    gap = t.log(3e-4, 2) if t.chance(0.7) else t.log(2, 150)
+    times = _pace(t, int(t.log(40, 4000 if gap < 0.02 else 700)), gap)
+    count = -(-len(times) // len(ports))
+    targets = t.lan(count) if t.chance(0.4) else t.wan(count, block=t.chance(0.4))
+    if t.chance(0.5):
+        order = np.arange(len(times))
+        targets, port = targets[order // len(ports)], np.array(ports)[order % len(ports)]
+    else:
+        targets, port = t.some(targets, len(times)), t.rng.choice(ports, len(times))
+    # Pools of time and name servers are wide too, so a sweep of those ports shows later.
+    _probes(t, times, host, targets, port, proto, unclear=30 if {53, 123} & set(ports) else 4)
+
+
+def port_scan(t: Traffic, host: np.ndarray) -> None:
+    """Many ports on one host, or on a few."""
+    gap, proto = t.log(2e-4, 1) if t.chance(0.7) else t.log(1, 120), t.pick([TCP] * 5 + [UDP])
+    times = _pace(t, int(t.log(30, 3000 if gap < 0.02 else 600)), gap)
+    ports = t.rng.integers(1, t.pick([1024, 10000, 65535]), len(times))
+    usual = t.rng.random(len(times)) < 0.06
+    ports[usual] = t.rng.choice([*LOGIN_PORTS, 80, 443, 53, 1883], int(usual.sum()))
+    targets = t.pick([t.lan, t.lan, t.wan])(t.pick([1, 1, 1, 3, 20]))
+    _probes(t, times, host, t.some(targets, len(times)), ports, proto, unclear=5 if proto == TCP else 30)
+
+
+def random_scan(t: Traffic, host: np.ndarray) -> None:
+    """A worm that looks for its peers on any port, and finds almost none."""
+    times = _pace(t, t.whole(200, 900), t.log(0.01, 2))
+    targets, ports = t.wan(len(times)), t.rng.integers(1024, 65535, len(times))
+    t.send(times, host, targets, ports, 1, t.log(29, 120), 0, label=SCAN, unclear=40, sport=t.odd_port())
+
+
+def probing(t: Traffic, host: np.ndarray) -> None:
+    """The Internet's background: many strangers, each with a port or two."""
+    times = _pace(t, t.whole(100, 700), t.log(2, 60))
+    ports = t.rng.integers(1, 65535, len(times))
+    usual = t.rng.random(len(times)) < 0.3
+    ports[usual] = t.rng.choice([*LOGIN_PORTS, 80, 443, 8080], int(usual.sum()))
+    strangers, closed = t.some(t.wan(len(times)), len(times)), t.pick([0, 1, 1])
+    t.fail(times, strangers, host, ports, closed, label=SCAN, unclear=8)
+
+
+def flood(t: Traffic, host: np.ndarray) -> None:
+    """Many flows to one victim, from this host, from a botnet, or from forged sources."""
+    kind, crowd = t.pick(["syn", "syn", "syn", "udp", "udp", "http"]), t.chance(0.4)
+    gap = t.log(2e-4, 0.02 if crowd or kind == "http" else 0.2)
+    times = _pace(t, int(t.log(200, 5000)), gap)
+    count, victim = len(times), t.pick([t.wan, t.wan, t.lan])()
+    if crowd:
+        sources = t.wan(count) if t.chance(0.6) and kind != "http" else t.some(t.wan(t.whole(10, 300)), count)
+        host, victim = sources, t.pick([host, victim])
+    port = t.pick([80, 80, 443, 53, 22, 1883, t.odd_port(), t.odd_port()])
+    own = {"label": FLOOD, "unclear": 25 if crowd else 12}
+    if kind == "http":
+        sizes = t.log(1, 500), t.log(1, 2000), t.vary(t.log(0.002, 60), 0.3, count)
+        t.talk(times, host, victim, t.pick([80, 80, 443, 8080]), *sizes, label=FLOOD, unclear=150)
+    elif kind == "udp" or t.chance(0.25):
+        packets, proto = t.pick([1, 1, int(t.log(2, 300))]), UDP if kind == "udp" else TCP
+        size = t.log(29, 1480) if packets > 1 or port != 53 else t.log(120, 1480)
+        t.send(times, host, victim, port, packets, size, (packets > 1) * t.log(0.01, 30), proto=proto, **own)
+    elif t.chance(0.25):  # The victim answers each SYN, and waits.
+        answers = t.whole(1, 6)
+        waits = {"dst_packets": answers, "dst_bytes": 44 * answers, "state": State.OPEN}
+        t.send(
+            times, host, victim, port, t.whole(1, 2), 44, 2 ** (answers - 1) - 1, proto=TCP, **waits, **own
+        )
+    else:
+        t.fail(times, host, victim, port, t.pick([0, 1, 1]), **own)
+
+
+def torrent_of_packets(t: Traffic, host: np.ndarray) -> None:
+    """A flood that is one huge flow."""
+    for _ in range(t.whole(2, 6)):
+        proto, size = (
+            t.pick([UDP, UDP, UDP, TCP, ICMP]),
+            t.pick([t.log(29, 100), t.log(100, 1500), t.log(1000, 4200)]),
+        )
+        port = t.pick([80, 80, 53, 22, 443, t.odd_port(), t.odd_port()])
+        like_video = proto == UDP and port >= 1024 and 100 < size < 1500
+        times = t.burst(t.moment(), t.whole(1, 6), 200)
+        seconds = t.vary(t.log(3, 400), 0.3, len(times))
+        packets = seconds * t.log(1800 if like_video else 300, 1e5)
+        back = np.rint(packets * t.log(0.01, 1)) * (proto != UDP and size < 100 and t.chance(0.4))
+        reply = {
+            "dst_packets": back,
+            "dst_bytes": back * 40,
+            "state": State.REFUSED * (proto == TCP and back.any()),
+        }
+        victim = t.pick([t.wan, t.wan, t.lan])()
+        t.send(
+            times, host, victim, port, packets, size, seconds, proto=proto, label=FLOOD, unclear=0, **reply
+        )
+
+
+def guessing(t: Traffic, host: np.ndarray) -> None:
+    """Short logins of one size, one after another or side by side, on any port."""
+    port = t.pick(LOGIN_PORTS) if t.chance(0.7) else t.pick([80, 443, 1883, t.odd_port(), t.odd_port()])
+    login = port in LOGIN_PORTS
+    gap = t.log(0.03, 30 if login else 0.5 if port in (80, 443) else 4)
+    times = _pace(t, int(t.log(30, 600)), gap)
+    count, spread = len(times), t.pick([0.005, 0.02, 0.06, 0.15 if login else 0.02])
+    up, down = (
+        (t.log(700, 3500), t.log(1200, 5000))
+        if port in (22, 443, 3389)
+        else (t.log(20, 900), t.log(50, 1500))
+    )
+    sizes = t.vary(up, spread, count), t.vary(down, spread, count), t.vary(t.log(0.05, 25), 0.3, count)
+    victim = t.pick([t.lan, t.wan])()
+    src, dst = (t.wan(), host) if t.chance(0.3) else (host, victim)
+    turns = t.whole(1, 3) if port == 80 else t.whole(3, 18)
+    t.talk(times, src, dst, port, *sizes, turns=turns, label=BRUTE_FORCE, unclear=5 if login else 20)
+
+
+def _server(t: Traffic, web: float) -> tuple[np.ndarray, int]:
+    port = t.pick([80, 443]) if t.chance(web) else t.pick([23, t.odd_port(), *[t.odd_port()] * 8])
+    return t.wan(), port
+
+
+def calling_home(t: Traffic, host: np.ndarray) -> None:
+    """A bot that keeps trying a server that is gone, or that answers and hangs up."""
+    start, tries, answered = t.moment(), t.whole(0, 7), t.pick([0, 0, 0, 0.1, 0.3, 0.6])
+    for _ in range(t.pick([1, 1, 1, 2, 4])):
+        server, port = _server(t, 0.25)
+        web = port in (80, 443)
+        times = t.every(
+            t.log(2, 130 if web else 900), t.pick([0.02, 0.1, 0.4, 0.9]), start, int(t.log(10, 500))
+        )
+        up = t.rng.random(len(times)) < answered * (not web)
+        t.fail(times[~up], host, server, port, tries, label=COMMAND, unclear=2)
+        sizes = (
+            t.vary(t.log(low, high), 0.1, int(up.sum())) for low, high in ((4, 300), (1, 500), (0.1, 20))
+        )
+        t.talk(times[up], host, server, port, *sizes, turns=t.whole(1, 4), label=COMMAND)
+
+
+def beacon(t: Traffic, host: np.ndarray) -> None:
+    """Small answered check-ins, with jitter."""
+    server, port = _server(t, 0.1)
+    proto = UDP if port > 1024 and t.chance(0.1) else TCP
+    gap = t.log(1, 20) if port in (80, 443) else t.log(1, 300)
+    times = t.every(gap, t.pick([0.01, 0.1, 0.3, 0.6]), t.moment(), int(t.log(20, 500)))
+    spread = t.pick([0, 0.03, 0.2])
+    sizes = (t.vary(t.log(low, high), spread, len(times)) for low, high in ((4, 1500), (2, 2000), (0.03, 10)))
+    t.talk(times, host, server, port, *sizes, proto=proto, turns=t.whole(1, 5), label=COMMAND, unclear=5)
+
+
+def dropper(t: Traffic, host: np.ndarray) -> None:
+    """A script fetches a bot for each processor in turn: small files of nearly one size, from one server."""
+    server, port = t.wan(), t.pick([80, 80, 80, t.odd_port()])
+    times = t.burst(t.moment(0.5), t.whole(6, 16), t.log(0.5, 20))
+    sizes = (
+        t.log(70, 200),
+        t.vary(t.log(2.5e4, 2e5), 0.13, len(times)),
+        t.vary(t.log(0.2, 4), 0.3, len(times)),
+    )
+    t.talk(times, host, server, port, *sizes, label=COMMAND)
+    if t.chance(0.5):  # Such servers are often overloaded.
+        t.fail(
+            times[t.rng.random(len(times)) < 0.5] + 1,
+            host,
+            server,
+            port,
+            t.whole(2, 6),
+            label=COMMAND,
+            unclear=1,
+        )
+
+
+EPISODES: list[Habit] = [
+    *(sweep, sweep, sweep, sweep, port_scan, port_scan, port_scan, random_scan, probing),
+    *(flood, flood, flood, torrent_of_packets, torrent_of_packets, guessing, guessing, guessing),
+    *(calling_home, calling_home, calling_home, calling_home, calling_home, beacon, beacon, dropper),
+]

@@ -1,0 +1,336 @@
+"""What harmless devices do, with weight on the habits that look like attacks."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from edgeids_streams.flows import ICMP, TCP, UDP, State
+from edgeids_trainer.simulator.traffic import Traffic
+
+Habit = Callable[[Traffic, np.ndarray], None]
+CLOUD_PORTS = (443, 443, 443, 443, 80, 80, 8883, 1883, 5223)
+
+
+def names(t: Traffic, host: np.ndarray) -> None:
+    """DNS to a resolver or two, which are sometimes down."""
+    servers = t.pick([t.lan, t.wan])(t.whole(1, 3))
+    base = t.every(t.log(3, 900), t.pick([0.02, 0.5, 1.2]), most=250)
+    times = np.concatenate([base + t.log(1e-4, 0.05) * at for at in range(t.pick([1, 2, 2, 4]))])
+    down = (times > t.moment()) & t.chance(0.2) | (t.rng.random(len(times)) < t.log(0.001, 0.2))
+    up, lost, spread = times[~down], times[down], t.pick([0.0, 0.3])
+    sizes = t.vary(40, spread, len(up)), t.vary(t.log(50, 300), spread, len(up)), t.log(5e-4, 0.2, len(up))
+    t.talk(up, host, t.some(servers, len(up)), 53, *sizes, proto=UDP, turns=t.whole(1, 2))
+    t.send(lost, host, t.some(servers, len(lost)), 53, t.whole(1, 4), 67, t.pick([0, 5, 10]))
+
+
+def resolver(t: Traffic, host: np.ndarray) -> None:
+    """A recursive resolver asks hundreds of servers on one port."""
+    servers, times = t.wan(t.whole(50, 600)), t.burst(t.moment(), t.whole(200, 1200), t.log(0.05, 5))
+    lost = t.rng.random(len(times)) < t.log(0.005, 0.2)
+    count = int((~lost).sum())
+    sizes = t.vary(50, 0.2, count), t.log(80, 1200, count), t.log(0.005, 0.3, count)
+    t.talk(times[~lost], host, t.some(servers, count), 53, *sizes, proto=UDP)
+    t.send(times[lost], host, t.some(servers, len(times) - count), 53, 1, 75, 0)
+
+
+def time_pool(t: Traffic, host: np.ndarray) -> None:
+    """NTP to a pool in which many servers are dead."""
+    gap, dead, own = t.pick([16, 64, 64, 128, 300, 1024]), t.pick([0, 0.1, 0.5, 1]), {}
+    if t.chance(0.5):
+        own["sport"] = 123
+    for server in t.wan(int(t.log(1, 40))):
+        times = t.every(gap, 0.03, t.moment(0.6), most=int(t.log(3, 80)))
+        if t.chance(dead):
+            t.send(times, host, server, 123, 1, 76, 0, **own)
+        else:
+            t.talk(times, host, server, 123, 48, 48, t.log(0.001, 0.2), proto=UDP, **own)
+
+
+def _cloud_calls(t: Traffic, times: np.ndarray, host: np.ndarray, servers: np.ndarray, port: int) -> None:
+    count, spread = len(times), t.pick([0.0, 0.02, 0.1, 0.6])
+    up, down = (t.log(80, 1500), t.log(100, 3000)) if port != 443 else (t.log(500, 4000), t.log(300, 8000))
+    sizes = t.vary(up, spread, count), t.vary(down, spread, count), t.vary(t.log(0.03, 60), 0.3, count)
+    t.talk(times, host, t.some(servers, count), port, *sizes, turns=t.whole(1, 6))
+
+
+def cloud_polling(t: Traffic, host: np.ndarray) -> None:
+    usual = t.chance(0.88)
+    gap = t.log(5, 1800) if usual else t.log(120, 3600)
+    times = t.every(gap, t.pick([0.005, 0.05, 0.4]), t.moment() if t.chance(0.25) else None)
+    _cloud_calls(t, times, host, t.wan(t.pick([1, 1, 2, 8])), t.pick(CLOUD_PORTS) if usual else t.odd_port())
+
+
+def outage(t: Traffic, host: np.ndarray) -> None:
+    """Services that answered stop, and the device tries again and again."""
+    start, length = t.rng.uniform(0.1, 0.8) * t.span, t.log(120, 20000)
+    for server in t.wan(t.whole(1, 4)):
+        port, usual = t.pick(CLOUD_PORTS), t.every(t.log(20, 900), 0.1)
+        usual = usual[(usual < start) | (usual > start + length)]
+        _cloud_calls(t, np.append(usual, start - t.log(1, 200)), host, server[None], port)
+        gaps = np.minimum(t.log(2, 30) * t.pick([1.0, 1.5, 2.0]) ** np.arange(150), t.log(20, 600))
+        t.fail(start + gaps.cumsum()[gaps.cumsum() < length], host, server, port, t.whole(0, 7))
+
+
+def dead_service(t: Traffic, host: np.ndarray) -> None:
+    """A printer that is off, or a cloud that was shut down: tried for ever, and in no hurry."""
+    if t.chance(0.55):
+        port = t.pick([80, 443, 631, 9100, 445, 1883, 502, 7680, 8009, t.odd_port()])
+        t.fail(t.every(t.log(5, 900), 0.1, t.moment(), 150), host, t.lan(), port, t.whole(0, 6))
+    else:
+        port = t.pick([443, 443, 80, 8883, 1883, 5223])
+        gap = t.log(180, 3600) if port in (80, 443) else t.log(10, 1200)
+        t.fail(t.every(gap, 0.2, t.moment(), 100), host, t.wan(), port, t.whole(0, 6))
+
+
+def mishaps(t: Traffic, host: np.ndarray) -> None:
+    """A few failed connections, here and there."""
+    for _ in range(t.whole(1, 8)):
+        times = t.burst(t.moment(0.1), t.whole(1, 3), t.log(0.01, 30))
+        port = t.pick([443, 443, 80, t.odd_port()])
+        t.fail(times, host, t.pick([t.lan, t.wan, t.wan])(), port, t.whole(0, 5))
+
+
+def keep_alive(t: Traffic, host: np.ndarray) -> None:
+    """A connection that lives for hours: whole, or in the pieces that an idle timeout makes of it."""
+    port, proto = (t.pick([*CLOUD_PORTS, t.odd_port()]), TCP) if t.chance(0.7) else (t.odd_port(), UDP)
+    server = t.wan()
+    if t.chance(0.5):
+        times, packets = t.every(t.log(60 if proto == UDP else 120, 1800)), t.whole(1, 4)
+        back = {
+            "dst_packets": max(packets - 1, 1),
+            "dst_bytes": packets * t.log(40, 200),
+            "state": State.PARTIAL,
+        }
+        size, seconds = t.log(41, 200), t.log(0.01, 20)
+        t.send(times, host, server, port, packets, size, seconds, proto=proto, sport=t.odd_port(), **back)
+    else:
+        times = t.every(seconds := t.log(600, 30000), 0.3)
+        turns = seconds / t.log(5, 120)
+        t.talk(
+            times,
+            host,
+            server,
+            port,
+            turns * t.log(2, 200),
+            turns * t.log(2, 200),
+            seconds,
+            proto=proto,
+            turns=turns,
+        )
+
+
+def local_polling(t: Traffic, host: np.ndarray) -> None:
+    """Modbus, SNMP, ping or HTTP, to a few devices on a steady beat, of which some are off."""
+    port, proto = t.pick(
+        [(502, TCP), (502, TCP), (80, TCP), (161, UDP), (0, ICMP), (47808, UDP), (t.odd_port(), TCP)]
+    )
+    count, gap = int(t.log(1, 25)), t.log(0.5, 300)
+    up, down, start = t.log(12, 300), t.log(12, 30000 if port == 80 else 400), t.moment(0.8)
+    for device in t.lan(count):
+        times = t.every(gap, 0.01, start + t.rng.uniform(0, 1), 900 // count)
+        if count > 3 and t.chance(0.1):
+            t.send(times, host, device, port, t.whole(1, 3), 60, 1, proto=proto)
+        else:
+            sizes = up, t.vary(down, 0.02, len(times)), t.vary(t.log(0.002, 0.2), 0.3, len(times))
+            t.talk(times, host, device, port, *sizes, proto=proto)
+
+
+def pings(t: Traffic, host: np.ndarray) -> None:
+    times, turns = t.every(t.log(10, 600), most=200), t.whole(1, 10)
+    if t.chance(0.75):
+        t.talk(
+            times, host, t.wan(), 0, 56 * turns, 56 * turns, turns * t.log(0.002, 1), proto=ICMP, turns=turns
+        )
+    else:
+        t.send(
+            times, host, t.wan(), t.odd_port(), turns, t.log(40, 300), turns - 1, proto=t.pick([ICMP, UDP])
+        )
+
+
+def administration(t: Traffic, host: np.ndarray) -> None:
+    """Logins, file shares, mail and databases, by people and by scripts."""
+    port = t.pick([22, 22, 22, 445, 445, 139, 3389, 21, 143, 993, 3306, 5432, 389, 88, 135])
+    scripted = t.chance(0.4)
+    times = t.every(t.log(45, 1800), 0.02) if scripted else t.burst(t.moment(), t.whole(1, 40), t.log(1, 900))
+    count, spread = len(times), 0.1 if scripted else 1.5
+    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((500, 2e4), (500, 2e5), (0.05, 200)))
+    t.talk(
+        times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(4, 60), spread, count)
+    )
+
+
+def browsing(t: Traffic, host: np.ndarray) -> None:
+    """Pages that open dozens of connections at once, directly or through a proxy. A few are blocked."""
+    sites, proxy = t.wan(t.whole(30, 400)), t.chance(0.12)
+    sites, ports = (t.lan(), [t.pick([3128, 8080])]) if proxy else (sites, [443] * 6 + [80])
+    pages = t.burst(t.moment(), int(t.log(3, 40)), t.log(5, 400))
+    times = np.concatenate([t.burst(page, int(t.log(2, 90)), t.log(0.01, 0.5)) for page in pages])
+    servers = sites[(len(sites) * t.rng.random(len(times)) ** 3).astype(int)]
+    fate = t.rng.choice(4, len(times), p=t.rng.dirichlet([40, 6, 3, 0.8]))
+    for proto, chosen in ((TCP, fate == 0), (UDP, fate == 1)):
+        count = int(chosen.sum())
+        sizes = t.vary(1500, 1, count), t.vary(9000, 1.8, count), t.log(0.03, 300, count)
+        port = t.rng.choice(ports, count) if proto == TCP else 443
+        t.talk(times[chosen], host, servers[chosen], port, *sizes, proto=proto, turns=t.log(2, 12, count))
+    t.talk(times[fate == 2], host, servers[fate == 2], ports[0], 0, 0, t.log(0.02, 20), turns=0)
+    t.fail(times[fate == 3], host, servers[fate == 3], ports[0], t.whole(0, 4))
+    count = len(times) // 2
+    sizes = t.vary(40, 0.3, count), t.vary(120, 0.6, count), t.log(0.001, 0.1, count)
+    t.talk(times[:count], host, t.lan(), 53, *sizes, proto=UDP)
+
+
+def downloads(t: Traffic, host: np.ndarray) -> None:
+    """Firmware, packages, video segments and backups: large, fast, and often many in a row."""
+    count, segments = int(t.log(1, 150)), t.chance(0.3)
+    times = (
+        t.every(t.log(2, 10), 0.1, t.moment(), count)
+        if segments
+        else t.burst(t.moment(), count, t.log(0.1, 20))
+    )
+    size = t.vary(
+        t.log(3e5, 5e6) if segments else t.log(5e3, 3e8 / count), 0.25 if segments else 1.3, len(times)
+    )
+    up, down = (size, 3000) if t.chance(0.25) else (t.log(200, 3000), size)
+    port, proto = t.pick([(443, TCP), (443, TCP), (80, TCP), (443, UDP), (t.odd_port(), TCP)])
+    acks = np.maximum(size / 1400 / t.log(2, 30), 2) if proto == UDP else 2
+    server = t.pick([t.wan, t.wan, t.lan])()
+    t.talk(times, host, server, port, up, down, 0.05 + size / t.log(1e5, 8e7), proto=proto, turns=acks)
+
+
+def streaming(t: Traffic, host: np.ndarray) -> None:
+    """Video, calls, games and tunnels over UDP, some with nothing coming back."""
+    times = t.burst(t.moment(), t.whole(1, 4), 900)
+    seconds, one_way = t.log(10, 5000, len(times)), t.chance(0.4)
+    size = t.log(150, 1400)
+    packets = seconds * t.log(5, 900 if size > 800 else 120) * (1 if one_way else t.log(1, 6))
+    back = packets * t.log(0.005 if size > 800 else 0.3, 1.2) * (not one_way)
+    reply = {
+        "dst_packets": back,
+        "dst_bytes": np.rint(back) * t.log(70, 1200),
+        "state": State.CLOSED * (not one_way),
+    }
+    target, port = t.pick([t.lan, t.wan, t.group])(), t.pick([t.whole(1024, 65000), 3478, 514, 4500, 5004])
+    t.send(times, host, target, port, packets, size, seconds, **reply)
+
+
+def discovery(t: Traffic, host: np.ndarray) -> None:
+    """DHCP, mDNS, SSDP and their kin, the unicast replies to them, and ICMP's notices."""
+    for _ in range(t.whole(1, 4)):
+        port, packets = t.pick([67, 137, 138, 1900, 5353, 5355, 3702, t.odd_port()]), int(t.log(1, 50))
+        times = t.every(t.log(1, 900), t.pick([0.02, 1.0]), most=150)
+        own = {"sport": port} if t.chance(0.5) else {}
+        t.send(times, host, t.group(), port, packets, t.log(60, 500), (packets - 1) * t.log(0.01, 8), **own)
+    askers = t.lan(t.whole(1, 6))
+    if t.chance(0.5):
+        times, packets = t.every(t.log(3, 300), 0.5, most=150), t.whole(1, 8)
+        ports = t.rng.integers(32768, 65000, len(times)) if t.chance(0.7) else t.pick([137, 5353, 5351, 1900])
+        own = {"sport": t.pick([1900, 5353, 3702])} if t.chance(0.6) else {}
+        t.send(
+            times, host, t.some(askers, len(times)), ports, packets, t.log(100, 450), t.log(0.001, 3), **own
+        )
+    if t.chance(0.4):
+        times, packets = t.burst(t.moment(), t.whole(5, 200), t.log(0.1, 100)), t.whole(1, 5)
+        others = t.some(t.wan(t.whole(1, 100)) if t.chance(0.5) else askers, len(times))
+        kind = t.pick([1, 135, 136] if t.v6 else [3, 11])
+        t.send(times, host, others, 0, packets, t.log(56, 200), packets - 1, proto=ICMP, sport=kind)
+
+
+def peer_to_peer(t: Traffic, host: np.ndarray) -> None:
+    """Hundreds of peers on their own ports, many of them gone."""
+    count, own = t.whole(100, 900), t.pick([6881, 51413, t.whole(10000, 60000)])
+    peers, ports = t.wan(count), t.rng.integers(1025, 65000, count)
+    ports[t.rng.random(count) < t.rng.uniform(0.05, 0.35)] = t.pick([6881, 51413])
+    alive, start, gap = t.rng.random(count) < t.rng.uniform(0.3, 0.8), t.moment(), t.log(0.05, 6)
+    for proto in (UDP, TCP):
+        which = t.rng.integers(0, count, t.whole(50, 700))
+        times, up = t.burst(start, len(which), gap), alive[which]
+        here, gone, own_port = which[up], which[~up], {"sport": own} if proto == UDP else {}
+        size = t.vary(300, 2.5 if proto == TCP else 0.8, len(here))
+        sizes = t.vary(110, 0.7, len(here)), size, t.log(0.02, 100 if proto == TCP else 2, len(here))
+        t.talk(times[up], host, peers[here], ports[here], *sizes, proto=proto, **own_port)
+        if proto == UDP:
+            t.send(
+                times[~up],
+                host,
+                peers[gone],
+                ports[gone],
+                t.whole(1, 3),
+                t.log(48, 150),
+                t.log(0.01, 9),
+                **own_port,
+            )
+        else:
+            t.fail(times[~up], host, peers[gone], ports[gone], t.whole(0, 3))
+    times = t.burst(start, t.whole(10, 300), gap * 3)
+    if t.chance(0.7):
+        t.talk(
+            times,
+            t.wan(len(times)),
+            host,
+            own,
+            100,
+            t.vary(300, 1, len(times)),
+            0.1,
+            proto=t.pick([UDP, TCP]),
+        )
+    else:
+        t.send(times + 100, t.some(peers, len(times)), host, own, t.whole(1, 3), 130, 1)
+
+
+def serving(t: Traffic, host: np.ndarray) -> None:
+    """A busy server, with many clients near or far."""
+    port, proto = t.pick(
+        [(53, UDP), (53, UDP), (123, UDP), (80, TCP), (443, TCP), (1883, TCP), (t.odd_port(), TCP)]
+    )
+    clients = t.pick([t.lan, t.wan])(int(t.log(8, 400)))
+    times = t.burst(t.moment(), t.whole(200, 1500), t.log(0.01 if proto == UDP else 0.05, 5))
+    count, spread = len(times), 0.3 if proto == UDP else 1.2
+    usual = (45, 120, 0.002) if proto == UDP else (600, 6000, 0.5)
+    t.talk(
+        times, t.some(clients, count), host, port, *(t.vary(one, spread, count) for one in usual), proto=proto
+    )
+
+
+def file_transfer(t: Traffic, host: np.ndarray) -> None:
+    """Passive FTP and RPC open a new port for each exchange; traceroute tries a short run of them."""
+    server, times = t.pick([t.lan, t.wan])(), t.burst(t.moment(), t.whole(5, 80), t.log(0.05, 10))
+    count = len(times)
+    if t.chance(0.6):
+        t.talk(
+            times,
+            host,
+            server,
+            t.rng.integers(30000, 65000, count),
+            100,
+            t.vary(2e4, 2, count),
+            t.log(0.02, 3, count),
+        )
+    else:
+        t.send(times[:30], host, server, 33434 + np.arange(count)[:30], 1, 60, 0)
+
+
+# For each kind of device, its habits and the chance that it has each.
+_COMMON: dict[Habit, float] = {
+    names: 0.85,
+    time_pool: 0.55,
+    discovery: 0.5,
+    mishaps: 0.35,
+    cloud_polling: 0.75,
+}
+DEVICES: dict[str, dict[Habit, float]] = {
+    "thing": _COMMON
+    | {keep_alive: 0.6, outage: 0.2, dead_service: 0.15, pings: 0.2, downloads: 0.2, streaming: 0.2},
+    "desktop": _COMMON
+    | {browsing: 1, downloads: 0.7, keep_alive: 0.8, streaming: 0.4, administration: 0.5, peer_to_peer: 0.25}
+    | {dead_service: 0.3, outage: 0.15, file_transfer: 0.2},
+    "server": _COMMON
+    | {serving: 0.6, local_polling: 0.7, administration: 0.6, resolver: 0.2, downloads: 0.5, pings: 0.3}
+    | {file_transfer: 0.2, dead_service: 0.2},
+}
+
+
+def live(t: Traffic, host: np.ndarray, device: str) -> None:
+    for habit, share in DEVICES[device].items():
+        for _ in range(t.whole(1, 3) if habit in (cloud_polling, keep_alive) else 1):
+            if t.chance(share):
+                habit(t, host)
