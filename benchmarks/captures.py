@@ -48,17 +48,13 @@ def report(name, scorer, flows):
     detector = Detector(scorer, Incidents(Problems()), LOCAL, AllowList(FLOW_CLASSES))
     outcome = outcomes.run(flows, detector, LOCAL)
     flagged = outcome.verdicts.label > 0
-    shares = [
-        f"{flagged[rows].mean():.2%}" if rows.any() else "-" for rows in (flows.label > 0, flows.label == 0)
-    ]
+    shares = [f"{flagged[rows].mean():.2%}" if rows.any() else "-" for rows in (flows.label > 0, flows.label == 0)]
     named = [
         f"{one.label} " + (f"{one.seconds:.0f} s, {one.flows_before} flows" if one.flows_before else "missed")
         for one in outcome.attacks
     ]
     named += [f"{outcome.outsider_incidents} incidents on outsiders"] * bool(outcome.outsiders)
-    print(
-        f"| {name} | {'; '.join(named)} | {len(outcome.false_incidents)} | {' | '.join(shares)} |", flush=True
-    )
+    print(f"| {name} | {'; '.join(named)} | {len(outcome.false_incidents)} | {' | '.join(shares)} |", flush=True)
     return outcome
 
 
@@ -83,9 +79,7 @@ def main():
     parser.add_argument("--model")
     parser.add_argument("--only", nargs="*", help="the captures to run, by name")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument(
-        "--cache", type=Path, default=Path(".cache/left-out"), help="keeps the trained models"
-    )
+    parser.add_argument("--cache", type=Path, default=Path(".cache/left-out"), help="keeps the trained models")
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     captures, scorers, current = builtin.captures(arguments.folder), {}, None
@@ -100,9 +94,7 @@ def main():
             scorers, current = {"": scorer, ", forest": Forest(training, scorer.manifest)}, fold(path)
         if fold(path) == "nmap":
             flows = flows[:]
-            flows.label = np.where(
-                NMAP_SCANNER.holds(flows.src) & (flows.start >= NMAP_START), 1, flows.label
-            )
+            flows.label = np.where(NMAP_SCANNER.holds(flows.src) & (flows.start >= NMAP_START), 1, flows.label)
         for suffix, scorer in scorers.items():
             outcome = report(path.name.partition(".")[0] + suffix, scorer, flows)
             for incident in outcome.false_incidents + outcome.other_incidents if not suffix else ():

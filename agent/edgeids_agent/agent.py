@@ -44,26 +44,19 @@ class Agent:
         base, self._trust = Bundle.load(settings.detection.model), load_trust(settings.trust)
         self._lock = claim(folder, "agent")
         self._store = store = Store(folder / "agent.db", self._problems)
-        self._updates = Updates(
-            base, self._trust, settings.group, settings.pin, folder, store, self._problems
-        )
-        self._detector = detector = settings.detection.detector(
-            self._updates.scorer, self._problems, updates=True
-        )
+        self._updates = Updates(base, self._trust, settings.group, settings.pin, folder, store, self._problems)
+        self._detector = detector = settings.detection.detector(self._updates.scorer, self._problems, updates=True)
         detector.allowed.own = settings.own_traffic()
 
         self._recent, self._casebook = Recent(), Casebook(store)
-        self._saved_states = checkpoint.restore(
-            folder / "windows.zip", detector, self._recent, self._problems
-        )
-        detector.incidents.open.update(
-            {case.incident.key: case.incident for case in self._casebook.open.values()}
-        )
+        self._saved_states = checkpoint.restore(folder / "windows.zip", detector, self._recent, self._problems)
+        detector.incidents.open.update({case.incident.key: case.incident for case in self._casebook.open.values()})
         self._corrections = Corrections(detector, self._casebook, self._recent, store, settings.quieting)
         self._sampler = sampling.Sampler(settings.samples_mb * 1e6 * bool(settings.broker), settings.group)
         self._leases = Leases(settings.leases, self._problems, store.note("leases", dict[str, Lease], {}))
         self._silences, self._metrics = Silences(settings.silence), Metrics(self._status)
 
+        self._silences.restore(store.note("silences", list, []))
         self._unacknowledged: deque[Callable[[], object]] = deque(maxlen=MAX_UNACKNOWLEDGED)
         self._flows = self._saved_flows = self._told_flows = 0
         self._lag = self._rate = 0.0
@@ -135,9 +128,7 @@ class Agent:
             self._recent.add(scored)
         self._sampler.add(scored, manifest)
         self._send_samples()
-        for payload in (
-            sampling.mistakes(scored, manifest, settings.group) if settings.replayed_labels else ()
-        ):
+        for payload in sampling.mistakes(scored, manifest, settings.group) if settings.replayed_labels else ():
             self._spool.add(BROKER, FEEDBACK, settings.name, payload)
 
     def _announce(self, events: list[Event]) -> None:
@@ -193,24 +184,21 @@ class Agent:
         if detector.allowed.reload(self._problems):
             self._announce(detector.end_allowed())
         if (moved := self._leases.refresh()) is not None:
-            self._announce(
-                [event for host in moved for event in detector.reassign(self._settings.name, host)]
-            )
+            self._announce([event for host in moved for event in detector.reassign(self._settings.name, host)])
             self._store.set_note("leases", self._leases.known)
             self._corrections.save()
         tables = detector.scorer.manifest.kind == "table"
-        self._heard = {
-            gateway: when for gateway, when in self._heard.items() if gateway in detector.windows.clocks
-        }
+        self._heard = {gateway: when for gateway, when in self._heard.items() if gateway in detector.windows.clocks}
         self._announce(
             detector.incidents.tick(
                 lambda gateway: (
-                    detector.clock(gateway)
-                    + int(1000 * (now - self._heard.get(gateway, self._started))) * (not tables)
+                    detector.clock(gateway) + int(1000 * (now - self._heard.get(gateway, self._started))) * (not tables)
                 )
             )
         )
-        self._announce(self._silences.check(self._links.silences()))
+        if events := self._silences.check(self._links.silences(self._silences.open)):
+            self._announce(events)
+            self._store.set_note("silences", self._silences.state())
         self._send_samples()
 
     def _status(self, state: str = "online") -> Status:

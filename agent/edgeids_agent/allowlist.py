@@ -22,14 +22,10 @@ class Rule:
 
     @classmethod
     def parse(cls, text: str, classes: Sequence[str]) -> "Rule":
-        parts = {
-            key or "from": value for key, _, value in (word.rpartition("=") for word in text.lower().split())
-        }
+        parts = {key or "from": value for key, _, value in (word.rpartition("=") for word in text.lower().split())}
         port, kind = parts.get("port", "0"), parts.get("class")
         if not parts or len(parts) < len(text.split()) or set(parts) - {"from", "to", "port", "class"}:
-            raise UserError(
-                f"write the allow rule {text!r} as CIDR to=CIDR port=N class=NAME, with any left out"
-            )
+            raise UserError(f"write the allow rule {text!r} as CIDR to=CIDR port=N class=NAME, with any left out")
         if not port.isdecimal() or int(port) > 65535:
             raise UserError(f"the allow rule {text!r} has no port from 0 to 65535")
         if kind and kind not in classes:
@@ -62,9 +58,7 @@ class AllowList:
         return self.own + self._fixed + self._listed
 
     def allows(self, src: np.ndarray, dst: np.ndarray, port: np.ndarray, kind: np.ndarray) -> np.ndarray:
-        return np.any(
-            [np.zeros(len(port), bool), *(rule.matches(src, dst, port, kind) for rule in self.rules)], axis=0
-        )
+        return np.any([np.zeros(len(port), bool), *(rule.matches(src, dst, port, kind) for rule in self.rules)], axis=0)
 
     def reload(self, problems: Problems) -> bool:
         """Whether the rules changed. A file with a mistake leaves them as they were."""

@@ -29,19 +29,14 @@ class Case(msgspec.Struct):
     @property
     def features(self) -> Features:
         values = np.frombuffer(b"".join(self.values), "<f4").reshape(len(self.values), len(self.names))
-        words = {
-            name: np.array([one[name] for one in self.words], object) for name in next(iter(self.words), ())
-        }
+        words = {name: np.array([one[name] for one in self.words], object) for name in next(iter(self.words), ())}
         return Features(self.names, values.T, words)
 
 
 class Casebook:
     def __init__(self, store: Store) -> None:
         self._store = store
-        cases = (
-            msgspec.msgpack.decode(body, type=Case)
-            for (body,) in store.read("SELECT body FROM cases WHERE open")
-        )
+        cases = (msgspec.msgpack.decode(body, type=Case) for (body,) in store.read("SELECT body FROM cases WHERE open"))
         self.open = {case.incident.id: case for case in cases}
         self._changed: set[str] = set()
 
@@ -106,9 +101,7 @@ def details(case: Case, scorer: Scorer) -> dict[str, list[str]]:
     levels = scorer.encode(features)
     chances, shares = scorer.judge(levels).chances.mean(axis=1), scorer.memberships(levels).mean(axis=1)
     return {
-        "class_scores": [
-            f"{name}={chance:.3f}" for name, chance in zip(scorer.manifest.classes, chances, strict=True)
-        ],
+        "class_scores": [f"{name}={chance:.3f}" for name, chance in zip(scorer.manifest.classes, chances, strict=True)],
         "memberships": [f"{share:.3f}" for share in shares],
         "examples": [_in_a_line(flow) for flow in case.flows[-SHOWN:] if flow],
     }

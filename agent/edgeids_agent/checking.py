@@ -51,9 +51,7 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], object]]]:
         yield f"source {url}", partial(_source, settings, url)
     for url in settings.output:
         yield "output", partial(_output, url, settings.webhook_severity)
-    for broker in {
-        str(one): one for one in [*filter(None, [settings.broker]), *settings.flow_brokers]
-    }.values():
+    for broker in {str(one): one for one in [*filter(None, [settings.broker]), *settings.flow_brokers]}.values():
         yield f"broker {broker}", partial(_broker, broker)
 
 
@@ -81,9 +79,7 @@ def _source(settings: Settings, url: str) -> str | None:
         return None
     if not Path(url).exists():
         return "it is not there yet, and the agent will wait for it"
-    return (
-        "it holds records" if next(read_file(url, expected, Problems()), None) else "it holds no records yet"
-    )
+    return "it holds records" if next(read_file(url, expected, Problems()), None) else "it holds no records yet"
 
 
 def _output(url: str, severity: int) -> str:

@@ -32,9 +32,7 @@ def _tables(detector: Detector) -> dict[str, Slots]:
     return detector.windows.tables | {"evidence": detector.evidence.table}
 
 
-def save(
-    path: Path, detector: Detector, recent: Recent, sources: dict[str, bytes | None], problems: Problems
-) -> None:
+def save(path: Path, detector: Detector, recent: Recent, sources: dict[str, bytes | None], problems: Problems) -> None:
     header = _Header(FORMAT, detector.windows.clocks, sources, recent.names, recent.count)
     groups = {name: table.columns for name, table in _tables(detector).items()} | {"recent": recent.columns}
     try:
@@ -48,9 +46,7 @@ def save(
                     with archive.open(f"{group}/{name}", "w") as part:
                         np.save(part, column, allow_pickle=False)
     except OSError as error:
-        problems.report(
-            "disk_errors", f"cannot write {path}: {error.strerror}; a restart would lose the windows"
-        )
+        problems.report("disk_errors", f"cannot write {path}: {error.strerror}; a restart would lose the windows")
 
 
 def restore(path: Path, detector: Detector, recent: Recent, problems: Problems) -> dict[str, bytes | None]:
@@ -59,9 +55,7 @@ def restore(path: Path, detector: Detector, recent: Recent, problems: Problems) 
     try:
         with zipfile.ZipFile(path) as archive:
             if (found := msgspec.json.decode(archive.read(_HEADER))["format"]) > FORMAT:
-                raise UserError(
-                    f"{path} has format {found}, and this release reads {FORMAT}; upgrade edgeids"
-                )
+                raise UserError(f"{path} has format {found}, and this release reads {FORMAT}; upgrade edgeids")
             header = msgspec.json.decode(archive.read(_HEADER), type=_Header)
             if archive.testzip():
                 raise ValueError("a checksum is wrong")

@@ -20,9 +20,7 @@ MAX_DISPUTED = 256
 
 
 class Corrections:
-    def __init__(
-        self, detector: Detector, casebook: Casebook, recent: Recent, store: Store, quiets: bool
-    ) -> None:
+    def __init__(self, detector: Detector, casebook: Casebook, recent: Recent, store: Store, quiets: bool) -> None:
         self._detector, self._casebook, self._recent, self._store, self._quiets = (
             detector,
             casebook,
@@ -37,12 +35,8 @@ class Corrections:
     def is_repeat(self, label: Label) -> bool:
         """Ids are kept for the latest labels, and anything older than those is refused, so no clock is needed."""
         self._store.commit()
-        floor = self._store.read(
-            "SELECT issued FROM labels ORDER BY issued DESC LIMIT 1 OFFSET ?", MAX_SEEN - 1
-        )
-        if (floor and label.issued <= floor[0][0]) or self._store.read(
-            "SELECT 1 FROM labels WHERE id = ?", label.id
-        ):
+        floor = self._store.read("SELECT issued FROM labels ORDER BY issued DESC LIMIT 1 OFFSET ?", MAX_SEEN - 1)
+        if (floor and label.issued <= floor[0][0]) or self._store.read("SELECT 1 FROM labels WHERE id = ?", label.id):
             return True
         self._store.write("INSERT INTO labels VALUES (?, ?)", label.id, label.issued)
         if floor:
@@ -58,9 +52,7 @@ class Corrections:
         elif label.label not in classes and not (label.label == RIGHT and label.alert_id):
             raise UserError(f"the model has no class {label.label!r}; it has {', '.join(classes)}")
         else:
-            answer = (
-                self._on_alert(label, label.alert_id) if label.alert_id else self._on_host(label, gateways)
-            )
+            answer = self._on_alert(label, label.alert_id) if label.alert_id else self._on_host(label, gateways)
         self.save()
         return answer
 
@@ -98,12 +90,7 @@ class Corrections:
             rows = flagged if len(flagged) else rows
             self._quiet(self._recent["behaviour"][rows].tolist(), label, gateways[0], host)
             for one in list(self._detector.incidents.open.values()):
-                if (
-                    one.gateway in gateways
-                    and one.host == host
-                    and one.first_seen <= until
-                    and since <= one.last_seen
-                ):
+                if one.gateway in gateways and one.host == host and one.first_seen <= until and since <= one.last_seen:
                     events.append(self._detector.incidents.end(one, RETRACTED))
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, MAX_ROWS).astype(int))]
         return self._recent.features(rows).to_message([label.label] * len(rows)), events

@@ -60,9 +60,7 @@ class Detector:
     def _held_back(self, found: Suspects, behaviour: np.ndarray) -> np.ndarray:
         """The one place where the allow-list and corrections keep flagged flows from counting."""
         flows = found.flows
-        held = self.allowed.allows(
-            flows.src, flows.dst, flows.dport * flows.has_ports, CLASS_OF_KIND[found.kind]
-        )
+        held = self.allowed.allows(flows.src, flows.dst, flows.dport * flows.has_ports, CLASS_OF_KIND[found.kind])
         return held | self.quieting.covers(behaviour) if self.quieting else held
 
     def _flow_events(self, gateway: str, found: Suspects, features: Features) -> list[Event]:

@@ -55,10 +55,7 @@ def record(event: Event, model_version: int, extra: dict[str, Any] | None = None
             "targets": "one" if incident.one_target else "many",
             "ports": "one" if incident.one_port else "many",
         }
-    values = {
-        key: value if isinstance(value, list) else [value]
-        for key, value in (metadata | (extra or {})).items()
-    }
+    values = {key: value if isinstance(value, list) else [value] for key, value in (metadata | (extra or {})).items()}
     return {
         "timestamp": timestamp(incident.last_seen),
         "event_type": "alert",

@@ -17,7 +17,7 @@ CLASS_OF_KIND = np.array([*KINDS[:PROBING], KINDS[SCAN], KINDS[FLOOD]], object)
 ABOUT_VICTIM = (PROBING, DISTRIBUTED)
 
 # How many certain flows make an incident of each kind, within this hour and the last.
-NEEDED = np.array([0, 8, 12, 8, 5, 40, 20, 30])
+NEEDED = np.array([0, 8, 12, 8, 4, 30, 20, 30])
 PERIOD_MS = 3_600_000
 CERTAIN = 16  # The weight of a flow with a score of 1.
 FLOOD_PACKETS = 250  # A flood's flow counts once more for each so many packets.

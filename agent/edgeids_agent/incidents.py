@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from edgeids_agent.evidence import ABOUT_VICTIM, ANOMALY, CLASS_OF_KIND, KINDS, PROBING, Suspects
+from edgeids_agent.evidence import ABOUT_VICTIM, ANOMALY, CLASS_OF_KIND, FLOOD, KINDS, PROBING, SCAN, Suspects
 from edgeids_agent.reasons import reason
 from edgeids_models.features import Features
 from edgeids_streams import addresses
@@ -17,13 +17,19 @@ from edgeids_streams.problems import Problems
 
 MAX_OPEN = 1000
 CONFIDENT = 0.9
+SEVERAL = 4
 FIRST_UPDATE_MS = 60_000  # The wait doubles after each update, up to the next figure.
 SLOWEST_UPDATE_MS = 1_800_000
 QUIET_SECONDS = dict(zip(KINDS, (900, 1800, 300, 1800, 3600, 1800, 6 * 3600, 300), strict=True))
 
-OPEN, UPDATE, CLOSED, RETRACTED, ALLOWED, REASSIGNED = (
-    "open update closed retracted allowed reassigned".split()
-)
+OPEN, UPDATE, CLOSED, RETRACTED, ALLOWED, REASSIGNED = [
+    "open",
+    "update",
+    "closed",
+    "retracted",
+    "allowed",
+    "reassigned",
+]
 HIGH, MEDIUM, LOW = 1, 2, 3
 
 
@@ -46,7 +52,7 @@ class Example(msgspec.Struct, frozen=True):
     def of(cls, flows: Flows, row: int) -> "Example":
         ends = (addresses.unpack(flows.src[row]), int(flows.sport[row]), addresses.unpack(flows.dst[row]))
         counts = (int(vars(flows)[name][row]) for name in cls.__struct_fields__[5:])
-        return cls(float(flows.start[row]), float(flows.duration[row]), *ends, *counts)  # type: ignore[arg-type]
+        return cls(float(flows.start[row]), float(flows.duration[row]), *ends, *counts)
 
 
 class Incident(msgspec.Struct):
@@ -146,6 +152,7 @@ class Incidents:
                 flow,
             )
             incident.flows = int(counts[first]) - 1
+            incident.one_target, incident.one_port = _narrowness(kind, features, found.rows[first])
             self._absorb(incident, found, np.array([first]), features)
             yield from ((first, event) for event in self._open(incident))
         if len(run):
@@ -162,18 +169,14 @@ class Incidents:
         incident.score_sum += float(found.score[run].sum(dtype=np.float64))
         incident.last_seen = incident.flow.start + incident.flow.duration
         incident.last_ms, incident.inbound = int(found.now[last]), bool(found.inbound[last])
-        incident.one_port &= bool(
-            ((flows.dport[run] == before.dport) & (flows.proto[run] == before.proto)).all()
-        )
+        incident.one_port &= bool(((flows.dport[run] == before.dport) & (flows.proto[run] == before.proto)).all())
         if incident.one_target:
             incident.one_target = bool(addresses.equal(flows.dst[run], addresses.column([before.dst])).all())
         if not incident.handshake:
             incident.handshake = bool(_shook_hands(flows, run).any())
         self.taken.append((incident, found.rows[run]))
 
-    def add_rows(
-        self, gateway: str, label: str, rows: np.ndarray, score: np.ndarray, seconds: float
-    ) -> list[Event]:
+    def add_rows(self, gateway: str, label: str, rows: np.ndarray, score: np.ndarray, seconds: float) -> list[Event]:
         """A table has no hosts, so its flagged rows make one incident for each class."""
         key = int(incident_id(gateway, label), 16)
         incident = self.open.get(key)
@@ -189,9 +192,7 @@ class Incidents:
 
     def _open(self, incident: Incident) -> Iterator[Event]:
         if len(self.open) >= MAX_OPEN:
-            self._problems.report(
-                "evicted_incidents", f"over {MAX_OPEN} incidents are open; the quietest closes"
-            )
+            self._problems.report("evicted_incidents", f"over {MAX_OPEN} incidents are open; the quietest closes")
             yield self.end(next(iter(self.open.values())), CLOSED)
         self.open[incident.key] = incident
         yield self._tell(incident, OPEN, incident.last_ms)
@@ -224,14 +225,18 @@ class Incidents:
         return 1000 * (self._quiet_after or QUIET_SECONDS[KINDS[kind]])
 
 
+def _narrowness(kind: int, features: Features, row: int) -> tuple[bool, bool]:
+    """Whether the flows that led up to an incident had one target, and one port."""
+    hosts, ports = (features[name][row] for name in ("sweep_hosts_hour", "pair_ports_hour"))
+    if kind == SCAN:
+        return bool(hosts < SEVERAL <= ports), bool(ports < SEVERAL <= hosts)
+    return True, bool(kind != FLOOD or features["pair_ports_minute"][row] < SEVERAL)
+
+
 def _shook_hands(flows: Flows, rows: np.ndarray) -> np.ndarray:
     """A forger can send SYN and more, but cannot make the other side send data."""
-    established = np.isin(flows.state[rows], (State.OPEN, State.CLOSED, State.RESET)) & (
-        flows.proto[rows] == 6
-    )
-    return (
-        established & (flows.src_packets[rows] >= 3) & (flows.dst_bytes[rows] > 80 * flows.dst_packets[rows])
-    )
+    established = np.isin(flows.state[rows], (State.OPEN, State.CLOSED, State.RESET)) & (flows.proto[rows] == 6)
+    return established & (flows.src_packets[rows] >= 3) & (flows.dst_bytes[rows] > 80 * flows.dst_packets[rows])
 
 
 def incident_id(*parts: object) -> str:

@@ -1,11 +1,13 @@
 """Everything outside that an agent talks to: brokers, sources and outputs."""
 
+import math
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from concurrent.futures import Future
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import msgspec
 
@@ -38,14 +40,12 @@ class Links:
         self._settings, self._expected, self._problems = settings, expected, problems
         self.inbox = Inbox()
         self._readers: OrderedDict[str, Reader] = OrderedDict()
-        self._heard = time.monotonic()
+        self._began = time.monotonic()
+        self._heard: float | None = None
         wiring = Wiring(settings.name, expected, self.inbox, problems)
-        self.sources = [
-            open_source(url, wiring, states.get(url), settings.exporter) for url in settings.own_sources
-        ]
+        self.sources = [open_source(url, wiring, states.get(url), settings.exporter) for url in settings.own_sources]
         self.outputs = [
-            open_output(url, settings.webhook_severity)
-            for url in settings.output or ["-"] * (not settings.broker)
+            open_output(url, settings.webhook_severity) for url in settings.output or ["-"] * (not settings.broker)
         ]
 
         client, feeds = f"edgeids-agent-{settings.name}", settings.flow_brokers
@@ -85,26 +85,30 @@ class Links:
     def states(self) -> dict[str, bytes | None]:
         return {source.url: source.state for source in self.sources}
 
-    def silences(self) -> dict[tuple[str, str], float]:
+    def silences(self, alerted: Container[tuple[str, str]]) -> dict[tuple[str, str], float]:
+        """Seconds since each input gave a record. One that was silent before a restart still is."""
         heard = {source.url: source.heard for source in self.sources}
         if self._settings.flow_brokers:
             heard["the flows topic"] = self._heard
-        return {(self._settings.name, thing): time.monotonic() - when for thing, when in heard.items()}
+        name, now = self._settings.name, time.monotonic()
+        return {
+            (name, thing): math.inf if when is None and (name, thing) in alerted else now - (when or self._began)
+            for thing, when in heard.items()
+        }
 
     def batches(self, deliveries: list[Delivery]) -> Iterator[tuple[str, Batch]]:
         """Each gateway's deliveries, decoded together."""
-        arrived: dict[str, list[bytes | Batch]] = {}
+        arrived: dict[str, list[Any]] = {}
         for delivery in deliveries:
             if delivery.channel == FLOWS and len(delivery.content):
                 arrived.setdefault(delivery.name[:128] or self._settings.name, []).append(delivery.content)
         for gateway, contents in arrived.items():
             for kind, alike in groupby(contents, type):
-                batches = self._decode(gateway, list(alike)) if kind is bytes else [kind.join(list(alike))]  # type: ignore[arg-type, attr-defined]
+                parts = list(alike)
+                batches = self._decode(gateway, parts) if kind is bytes else [kind.join(parts)]
                 yield from ((gateway, batch) for batch in batches)
         for gateway, reader in self._readers.items():
-            if reader.assembly.waiting and (
-                late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT)
-            ):
+            if reader.assembly.waiting and (late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT)):
                 yield gateway, late
 
     def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[Batch]:

@@ -39,9 +39,7 @@ class Metrics:
             return
         host, port = host_and_port(address, "--metrics")
         try:
-            listener = socket.create_server(
-                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-            )
+            listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
             if address != DEFAULT_ADDRESS:
                 raise UserError(f"cannot serve metrics on {address}: {error.strerror}") from None
@@ -55,7 +53,7 @@ class Metrics:
             from prometheus_client import CollectorRegistry, MetricsHandler
 
             registry = CollectorRegistry()
-            registry.register(self)  # type: ignore[arg-type]
+            registry.register(self)
             with connection:
                 connection.settimeout(5)
                 try:
@@ -68,19 +66,13 @@ class Metrics:
 
         status = self._status()
         yield CounterMetricFamily("edgeids_flows", "Flows or rows scored", status.flows)
-        yield CounterMetricFamily(
-            "edgeids_bad_records", "Records skipped", status.problems.get(BAD_RECORDS, 0)
-        )
+        yield CounterMetricFamily("edgeids_bad_records", "Records skipped", status.problems.get(BAD_RECORDS, 0))
         yield CounterMetricFamily("edgeids_drops", "Flows and messages dropped at a limit", status.drops)
-        problems = CounterMetricFamily(
-            "edgeids_problems", "Everything skipped, dropped or refused", labels=["kind"]
-        )
+        problems = CounterMetricFamily("edgeids_problems", "Everything skipped, dropped or refused", labels=["kind"])
         for kind, count in status.problems.items():
             problems.add_metric([kind], count)
         yield problems
-        yield GaugeMetricFamily(
-            "edgeids_lag_seconds", "From the end of the latest flow to its verdict", status.lag
-        )
+        yield GaugeMetricFamily("edgeids_lag_seconds", "From the end of the latest flow to its verdict", status.lag)
         yield GaugeMetricFamily("edgeids_spool_bytes", "Messages that wait on the disk", status.spool)
         yield GaugeMetricFamily("edgeids_open_incidents", "Incidents that are open", status.incidents)
         yield GaugeMetricFamily("edgeids_model_version", "The running model", status.model_version)
@@ -102,8 +94,6 @@ class Watchdog:
             message, self._fed = b"WATCHDOG=1" if self._fed else b"READY=1\nWATCHDOG=1", time.monotonic()
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK) as connection:
                 try:
-                    connection.sendto(
-                        message, "\0" + self._address[1:] if self._address[0] == "@" else self._address
-                    )
+                    connection.sendto(message, "\0" + self._address[1:] if self._address[0] == "@" else self._address)
                 except OSError as error:
                     log.debug("the watchdog was not fed: %s", error)

@@ -41,7 +41,5 @@ def reason(kind: int, flow: "Example", features: Features, row: int) -> str:
     if kind == evidence.FLOOD:
         return counted("target_flows", f"flows to {flow.dst}", "target")
     repeats = counted("service_flows", f"flows to {flow.dst} on {door}", "service")
-    habits = (
-        f"{value['service_steady_hour']:.0%} evenly spaced, {value['service_same_size_hour']:.0%} of one size"
-    )
+    habits = f"{value['service_steady_hour']:.0%} evenly spaced, {value['service_same_size_hour']:.0%} of one size"
     return f"{'unlike known traffic: ' * (kind == evidence.ANOMALY)}{repeats}, {habits}"

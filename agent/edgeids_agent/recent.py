@@ -39,9 +39,7 @@ class Recent:
             }
         if self.names != features.names or self.columns.keys() != new.keys():
             self.names, self.count = features.names, 0
-            self.columns = {
-                name: np.zeros((SIZE, *column.shape[1:]), column.dtype) for name, column in new.items()
-            }
+            self.columns = {name: np.zeros((SIZE, *column.shape[1:]), column.dtype) for name, column in new.items()}
         places = (self.count + np.arange(len(rows))) % SIZE
         for name, column in new.items():
             self.columns[name][places] = column
@@ -51,9 +49,7 @@ class Recent:
         return self.columns[name][: self.count]
 
     def features(self, rows: np.ndarray) -> Features:
-        words = {
-            name[5:]: self[name][rows].astype(object) for name in self.columns if name.startswith("word/")
-        }
+        words = {name[5:]: self[name][rows].astype(object) for name in self.columns if name.startswith("word/")}
         return Features(self.names, self["values"][rows].T, words)
 
     def of_host(self, gateways: list[str], host: str, since: float, until: float) -> np.ndarray:
@@ -61,13 +57,9 @@ class Recent:
         if "src" not in self.columns:
             return np.empty(0, int)
         wanted = (
-            addresses.equal(self["src"], addresses.column([host]))
-            & (since <= self["end"])
-            & (self["end"] <= until)
+            addresses.equal(self["src"], addresses.column([host])) & (since <= self["end"]) & (self["end"] <= until)
         )
-        rows = np.flatnonzero(
-            wanted & np.isin(self["gateway"], [zlib.crc32(one.encode()) for one in gateways])
-        )
+        rows = np.flatnonzero(wanted & np.isin(self["gateway"], [zlib.crc32(one.encode()) for one in gateways]))
         return rows[self["end"][rows].argsort(kind="stable")]
 
     def ordinary(self, disputed: list[str]) -> Features | None:

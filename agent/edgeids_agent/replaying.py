@@ -25,9 +25,7 @@ def replay_files(
     files: Sequence[str], name: str, rate: float | None, expected: Expected, broker: BrokerSettings
 ) -> None:
     problems = Problems()
-    count = publish(
-        (batch for path in files for batch in read_file(path, expected, problems)), name, rate, broker
-    )
+    count = publish((batch for path in files for batch in read_file(path, expected, problems)), name, rate, broker)
     log.info("published %d records; %s", count, problems.summary())
 
 

@@ -33,9 +33,7 @@ class Sampler:
         now, verdicts = time.monotonic(), scored.verdicts
         elapsed, self._credited = now - self._credited, now
         for reason, share in SHARES.items():
-            self._credit[reason] = min(
-                self._credit[reason] + share * self._rate * elapsed, self._most[reason]
-            )
+            self._credit[reason] = min(self._credit[reason] + share * self._rate * elapsed, self._most[reason])
             room = min(int(self._credit[reason] / self._row_bytes), int(share * ROWS_A_MESSAGE))
             if room <= 0:
                 continue
@@ -45,9 +43,7 @@ class Sampler:
                     wanted[rows] = False
             else:
                 wanted = (
-                    verdicts.label > 0
-                    if reason == "alerted"
-                    else (verdicts.label == 0) & (verdicts.score > UNCERTAIN)
+                    verdicts.label > 0 if reason == "alerted" else (verdicts.label == 0) & (verdicts.score > UNCERTAIN)
                 )
             rows = np.sort(self._rng.permutation(np.flatnonzero(wanted))[:room])
             if len(rows):
@@ -86,10 +82,5 @@ def mistakes(scored: Scored, manifest: Manifest, group: str) -> list[bytes]:
         truth = np.array([numbers.get(name, -1) for name in batch.label])
     wrong = np.flatnonzero((truth >= 0) & (truth != given))
     parts = (wrong[at : at + MAX_MISTAKES] for at in range(0, len(wrong), MAX_MISTAKES))
-    rows = (
-        scored.features.take(part).to_message([manifest.classes[one] for one in truth[part]])
-        for part in parts
-    )
-    return [
-        msgspec.json.encode(Feedback(group=group, model_version=manifest.version, rows=one)) for one in rows
-    ]
+    rows = (scored.features.take(part).to_message([manifest.classes[one] for one in truth[part]]) for part in parts)
+    return [msgspec.json.encode(Feedback(group=group, model_version=manifest.version, rows=one)) for one in rows]

@@ -47,9 +47,7 @@ def scan_files(files: Sequence[str], verdicts: bool, detection: Detection, expec
             out.write(_verdict_lines(detector.process(batch).verdicts, scorer.manifest.classes))
             out.flush()
     elif sys.stdout.isatty():
-        _print_table(
-            list({event.incident.id: event.incident for event in _events(detector, batches())}.values())
-        )
+        _print_table(list({event.incident.id: event.incident for event in _events(detector, batches())}.values()))
     else:
         for event in _events(detector, batches()):
             out.write(msgspec.json.encode(eve.record(event, scorer.manifest.version)) + b"\n")
@@ -88,7 +86,5 @@ def _print_table(incidents: list[Incident]) -> None:
             eve.timestamp(one.first_seen)[:19].replace("T", " "),
             one.host + " (victim)" * one.about_victim,
         )
-        table.add_row(
-            when, SEVERITIES[one.severity], Text(one.label), host, f"{one.flows:,}", Text(one.reason)
-        )
+        table.add_row(when, SEVERITIES[one.severity], Text(one.label), host, f"{one.flows:,}", Text(one.reason))
     Console().print(table if incidents else "No incidents.")

@@ -60,9 +60,7 @@ class Settings:
     @property
     def flow_brokers(self) -> list[BrokerSettings]:
         urls = [url for url in self.source if url.partition("://")[0] in PORTS]
-        return (
-            [replace(self.access, url=url) for url in urls] if self.source else [*filter(None, [self.broker])]
-        )
+        return [replace(self.access, url=url) for url in urls] if self.source else [*filter(None, [self.broker])]
 
     @property
     def own_sources(self) -> list[str]:

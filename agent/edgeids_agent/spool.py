@@ -56,9 +56,7 @@ class Spool:
 
     @property
     def owes_broker_alerts(self) -> bool:
-        return bool(
-            self._store.read("SELECT 1 FROM spool WHERE destination = ? AND rank = 0 LIMIT 1", BROKER)
-        )
+        return bool(self._store.read("SELECT 1 FROM spool WHERE destination = ? AND rank = 0 LIMIT 1", BROKER))
 
     @property
     def busy(self) -> bool:
@@ -106,9 +104,7 @@ class Spool:
             del destination.under_way[number]
             if error := receipt.exception():
                 destination.paused_until, destination.waiting = time.monotonic() + RETRY_SECONDS, True
-                self._problems.report(
-                    "delivery_errors", f"{destination.label} did not take a message: {error}"
-                )
+                self._problems.report("delivery_errors", f"{destination.label} did not take a message: {error}")
             else:
                 self._store.write("DELETE FROM spool WHERE id = ?", number)
                 self.size -= size

@@ -93,10 +93,7 @@ class Updates:
         manifest = bundle.manifest
         if self._pin not in (None, manifest.version):
             raise UserError(f"version {manifest.version} is not {self._pin}, to which this agent is pinned")
-        if (
-            self._kind == "table"
-            and not manifest.encoder.schema.items() <= self.scorer.manifest.encoder.schema.items()
-        ):
+        if self._kind == "table" and not manifest.encoder.schema.items() <= self.scorer.manifest.encoder.schema.items():
             raise UserError(f"version {manifest.version} takes columns that this agent does not read")
         scorer = Scorer(bundle)
         if ordinary and set(manifest.encoder.names) <= set(ordinary.names):

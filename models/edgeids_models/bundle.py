@@ -96,9 +96,7 @@ def _check_inputs(manifest: Manifest) -> None:
         raise UserError("its encoder is damaged")
     if manifest.kind == "flows":
         if lacking := set(manifest.encoder.schema) - set(windows.NAMES):
-            raise UserError(
-                f"it takes the feature {min(lacking)!r}, which this release lacks; upgrade edgeids"
-            )
+            raise UserError(f"it takes the feature {min(lacking)!r}, which this release lacks; upgrade edgeids")
         if manifest.classes != FLOW_CLASSES:
             raise UserError(f"a flow model's classes must be {', '.join(FLOW_CLASSES)}")
 

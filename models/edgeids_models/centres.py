@@ -39,6 +39,21 @@ class Centres:
         return np.maximum(found, 0) / np.float32(255**2)
 
 
+class Usual:
+    """Centres of benign traffic. `emphasis` shrinks the inputs that vary much among benign rows."""
+
+    def __init__(self, centres: np.ndarray, emphasis: np.ndarray | None = None) -> None:
+        self._centres, self._emphasis = Centres(centres), emphasis
+
+    def distance(self, levels: np.ndarray) -> np.ndarray:
+        return self._centres.nearest(emphasised(levels, self._emphasis))[0]
+
+
+def emphasised(levels: np.ndarray, emphasis: np.ndarray | None) -> np.ndarray:
+    """Inputs with no emphasis are left out."""
+    return levels if emphasis is None else np.rint(levels[emphasis > 0] * emphasis[emphasis > 0, None])
+
+
 def kernel_squared(squared: np.ndarray, sigma: float) -> np.ndarray:
     """The squared kernel distance. `1 - exp(-x)` would lose its digits at a large sigma."""
     return -2 * np.expm1(squared / np.float32(-2 * sigma**2))

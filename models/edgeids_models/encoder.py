@@ -53,9 +53,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def encode(self, features: Features) -> np.ndarray:
         """A row for each input, as floats, with NaN for an empty cell."""
         lows, slopes, logged, curved = self._plan
-        levels = np.empty(
-            (len(self.scales) + sum(map(len, self.categories.values())), len(features)), np.float32
-        )
+        levels = np.empty((len(self.scales) + sum(map(len, self.categories.values())), len(features)), np.float32)
         numbers = levels[: len(self.scales)]
         numbers[:] = features.rows(self.names)
         numbers[logged] = signed_log(numbers[logged])

@@ -10,7 +10,7 @@ import numpy as np
 
 from edgeids_models import bundle as parts
 from edgeids_models.bundle import Arrays, Bundle
-from edgeids_models.centres import Centres, memberships
+from edgeids_models.centres import Centres, Usual, memberships
 from edgeids_models.features import Features
 from edgeids_models.network import Network
 from edgeids_streams.errors import UserError
@@ -28,9 +28,7 @@ class Verdicts:
 
     @classmethod
     def join(cls, pieces: list["Verdicts"]) -> "Verdicts":
-        return cls(
-            *(np.concatenate([vars(piece)[name] for piece in pieces], axis=-1) for name in vars(pieces[0]))
-        )
+        return cls(*(np.concatenate([vars(piece)[name] for piece in pieces], axis=-1) for name in vars(pieces[0])))
 
 
 class Scorer:
@@ -43,7 +41,7 @@ class Scorer:
             self._tree, self._imputer = bundle.arrays(parts.TREE), bundle.arrays(parts.IMPUTER)
             clusters, usual = bundle.arrays(parts.CENTRES), bundle.arrays(parts.NOVELTY)
             self._clusters = Centres(clusters["centres"], clusters["cluster"]) if clusters else None
-            self._usual = Centres(usual["centres"]) if usual else None
+            self._usual = Usual(**usual) if usual else None
             self.judge(np.zeros((len(self.manifest.encoder.inputs), 2), np.float32))
         except (ValueError, RuntimeError, KeyError, IndexError, TypeError) as error:
             raise UserError(f"the model's parts do not fit together: {error}") from None
@@ -57,9 +55,7 @@ class Scorer:
         step = 4096
         if len(features) <= 2 * step:
             return self.judge(self.encode(features))
-        return Verdicts.join(
-            [self(features.take(slice(at, at + step))) for at in range(0, len(features), step)]
-        )
+        return Verdicts.join([self(features.take(slice(at, at + step))) for at in range(0, len(features), step)])
 
     def encode(self, features: Features) -> np.ndarray:
         levels = self.manifest.encoder.encode(features)
@@ -78,8 +74,8 @@ class Scorer:
             chances = self._chances(levels)
         score = np.maximum(1 - chances[0], 0)
         attack, novel = score >= self.manifest.threshold, np.zeros(len(score), bool)
-        if self.manifest.novelty_threshold is not None:
-            novel = (self.strangeness(levels) > self.manifest.novelty_threshold) & ~attack
+        if self._usual and self.manifest.novelty_threshold is not None:
+            novel = (self._usual.distance(levels) > self.manifest.novelty_threshold) & ~attack
             score[novel] = self.manifest.threshold
         label = np.zeros(len(score), np.int16)
         flagged = np.flatnonzero(attack | novel)
@@ -90,12 +86,6 @@ class Scorer:
         if self._clusters is None:
             return np.ones((1, levels.shape[1]), np.float32)
         return memberships(self._clusters.nearest(levels), self.manifest.sigma)
-
-    def strangeness(self, levels: np.ndarray) -> np.ndarray:
-        """The squared distance to the nearest centre of benign traffic."""
-        if self._usual is None:
-            raise ValueError("it has a novelty threshold and no novelty centres")
-        return self._usual.nearest(levels)[0]
 
     def _chances(self, levels: np.ndarray) -> np.ndarray:
         """Equation 28: each sub-network's softmax, weighed by the row's membership of its cluster."""

@@ -27,9 +27,7 @@ def label_purpose(agent: str) -> str:
 
 
 def _key_id(key: Ed25519PublicKey) -> bytes:
-    return hashlib.sha256(
-        key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)
-    ).digest()[:8]
+    return hashlib.sha256(key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)).digest()[:8]
 
 
 def _covered(purpose: str, payload: bytes) -> bytes:
@@ -51,9 +49,7 @@ class Trust:
             except (ValueError, UnsupportedAlgorithm):
                 key = None
             if not isinstance(key, Ed25519PublicKey):
-                raise UserError(
-                    "a key for --trust must be the trainer's signing-key.pub, an Ed25519 key in PEM"
-                )
+                raise UserError("a key for --trust must be the trainer's signing-key.pub, an Ed25519 key in PEM")
             self._keys[_key_id(key)] = key
 
     def verify(self, purpose: str, message: bytes) -> tuple[str, bytes]:
@@ -68,9 +64,7 @@ class Trust:
         try:
             self._keys[key_id].verify(message[_SIGNATURE:_PAYLOAD], _covered(purpose, payload))
         except InvalidSignature:
-            raise UserError(
-                "its signature is wrong: it was altered, cut short, or meant for another"
-            ) from None
+            raise UserError("its signature is wrong: it was altered, cut short, or meant for another") from None
         return key_id.hex(), payload
 
     def bundle(self, message: bytes, group: str, kind: str, newest: Mapping[str, int]) -> tuple[str, Bundle]:

@@ -32,6 +32,8 @@ _GROUPS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
 _NOTICES = np.zeros((2, 256), bool)  # Errors and neighbour discovery, for ICMPv6 and then ICMP.
 _NOTICES[0, [1, 2, 3, 4, *range(130, 144)]] = True
 _NOTICES[1, [3, 4, 5, 9, 10, 11, 12]] = True
+_PRIVATE = np.zeros((256, 256), bool)  # By an IPv4 address's first two bytes.
+_PRIVATE[10], _PRIVATE[172, 16:32], _PRIVATE[192, 168], _PRIVATE[169, 254] = True, True, True, True
 _BARE_PACKET = 60  # Up to here, sizes tell only of TCP options and Ethernet's padding.
 
 
@@ -48,9 +50,10 @@ def to_group(flows: Flows, near: np.ndarray) -> np.ndarray:
 
 
 def same_network(flows: Flows) -> np.ndarray:
-    """Both ends in one /16, or for IPv6 in one /48."""
-    high, low = flows.src[:, 0] ^ flows.dst[:, 0], flows.src[:, 1] ^ flows.dst[:, 1]
-    return np.where(addresses.is_v4(flows.src), high | low << np.uint64(16), high << np.uint64(16)) == 0
+    """Both ends private, or in one /16; for IPv6, in one /48."""
+    src, dst = (addresses.octets(end).view(">u2")[:, 6].astype(np.intp) for end in (flows.src, flows.dst))
+    near = (src == dst) | _PRIVATE.take(src) & _PRIVATE.take(dst)
+    return np.where(addresses.is_v4(flows.src), near, (flows.src[:, 0] ^ flows.dst[:, 0]) << np.uint64(16) == 0)
 
 
 def traits(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
@@ -76,8 +79,6 @@ def traits(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
         "src_packets": sent,
         "dst_packets": flows.dst_packets,
         "src_packet_size": np.maximum(flows.src_bytes / sent - longer_header, _BARE_PACKET),
-        "dst_packet_size": np.maximum(
-            flows.dst_bytes / np.maximum(flows.dst_packets, 1) - longer_header, _BARE_PACKET
-        ),
+        "dst_packet_size": np.maximum(flows.dst_bytes / np.maximum(flows.dst_packets, 1) - longer_header, _BARE_PACKET),
         "src_packet_rate": sent / (1 + duration / 1000),
     }

@@ -48,14 +48,12 @@ class Windows:
 
     def update(self, flows: Flows, gateway: str = "") -> tuple[Features, np.ndarray]:
         """Each flow's features, itself counted, and its time on the gateway's clock."""
-        self.clocks[gateway] = self.clocks.pop(gateway, None) or Clock()
+        self.clocks[gateway] = self.clocks.pop(gateway, Clock())
         if len(self.clocks) > MAX_GATEWAYS:
             del self.clocks[next(iter(self.clocks))]
         now = self.clocks[gateway].advance(flows.end)
         source = address_key(gateway, flows.src)
-        return Features(
-            NAMES, _Update(self.tables, flows, source + self.era(source), gateway, now).values
-        ), now
+        return Features(NAMES, _Update(self.tables, flows, source + self.era(source), gateway, now).values), now
 
     def era(self, source: np.ndarray) -> np.ndarray:
         """Added to a source's key, it parts the devices that have held one address."""
@@ -126,9 +124,7 @@ class _Update:
         same_port = sport == visit.previous("sport", sport)
 
         self._put("service", "gap_ms", gap)
-        self._put(
-            "service", "ever_answered", visit.peak("answered", visit.sort(~flows.failed).view(np.uint8))
-        )
+        self._put("service", "ever_answered", visit.peak("answered", visit.sort(~flows.failed).view(np.uint8)))
         self._put("service", "flows_minute", self._tally("service", "minute", marks[:1])[0])
         sums = self._tally(
             "service", "hour", np.array([begun, failed, *(np.array([steady, same_size, same_port]) & again)])
@@ -179,8 +175,6 @@ class _Update:
             newness = np.maximum(1 - self._known_for(key) / np.maximum(device, 1), 0)
             self.values[_ROWS[name]] = np.where(settled, newness, np.float32(0.5))
         visit = self._visits["source"]
-        peak = visit.peak(
-            "peak", visit.sort(np.frexp(flows.src_bytes.astype(np.float32))[1].astype(np.uint8))
-        )
+        peak = visit.peak("peak", visit.sort(np.frexp(flows.src_bytes.astype(np.float32))[1].astype(np.uint8)))
         doublings = peak - np.minimum(visit.previous("last_peak", peak), peak)
         self.values[_ROWS["new_volume"]] = visit.unsort(doublings) * settled

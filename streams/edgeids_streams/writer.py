@@ -29,12 +29,9 @@ def address_texts(column: np.ndarray) -> list[str]:
 
 def _flow_columns(flows: Flows) -> dict[str, list[Any]]:
     columns = vars(flows) | {"state": _STATE_NAMES[flows.state], "label": _LABEL_NAMES[flows.label]}
-    columns |= {
-        name: columns[name].astype(np.int64) for name in columns if name.endswith(("packets", "bytes"))
-    }
+    columns |= {name: columns[name].astype(np.int64) for name in columns if name.endswith(("packets", "bytes"))}
     return {
-        name: address_texts(column) if name in ("src", "dst") else column.tolist()
-        for name, column in columns.items()
+        name: address_texts(column) if name in ("src", "dst") else column.tolist() for name, column in columns.items()
     }
 
 

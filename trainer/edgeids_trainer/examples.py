@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -28,7 +29,7 @@ _PROGRESS = ("service_flows_hour", "sweep_hosts_hour", "pair_ports_hour", "targe
 class Examples:
     """`group` numbers each row's capture or simulated site, which is held out whole or not at all."""
 
-    kind: str
+    kind: Literal["flows", "table"]
     classes: tuple[str, ...]
     features: Features
     label: np.ndarray
@@ -44,12 +45,8 @@ class Examples:
 
     @classmethod
     def join(cls, parts: Sequence["Examples"]) -> "Examples":
-        columns = (
-            np.concatenate([vars(part)[name] for part in parts]) for name in ("label", "group", "real")
-        )
-        return cls(
-            parts[0].kind, parts[0].classes, Features.join([part.features for part in parts]), *columns
-        )
+        columns = (np.concatenate([vars(part)[name] for part in parts]) for name in ("label", "group", "real"))
+        return cls(parts[0].kind, parts[0].classes, Features.join([part.features for part in parts]), *columns)
 
 
 def read_whole(paths: Sequence[str], expected: Expected, problems: Problems) -> Iterator[Batch]:
@@ -84,9 +81,7 @@ def from_tables(tables: Sequence[Rows], classes: tuple[str, ...] | None = None) 
         raise UserError(f"the model has no class {min(unknown)!r}; train a new one without --from")
     numbers = {name: number for number, name in enumerate(classes)}
     label = np.array([numbers.get(name, UNLABELLED) for name in rows.label])
-    return Examples(
-        "table", classes, Features.of_rows(rows), label, np.arange(len(rows)), np.ones(len(rows), bool)
-    )
+    return Examples("table", classes, Features.of_rows(rows), label, np.arange(len(rows)), np.ones(len(rows), bool))
 
 
 def from_flows(captures: Sequence[Flows], sites: int, seed: int) -> Examples:
@@ -132,15 +127,11 @@ def _thinned(flows: Flows, group: int, seed: int, real: bool) -> Examples:
     """A few flows from each stage of each host's each activity, so that a flood weighs no more than a beacon."""
     features = flow_features(flows)
     usable = flows.label != UNLABELLED
-    spread = features.rows(
-        ("sweep_hosts_hour", "pair_ports_hour", "target_sources_hour", "source_hosts_hour")
-    )
+    spread = features.rows(("sweep_hosts_hour", "pair_ports_hour", "target_sources_hour", "source_hosts_hour"))
     usable &= (flows.label != FLOW_CLASSES.index("scan")) | (spread[:3].max(axis=0) >= 4) | (spread[3] >= 40)
     stage = np.log2(1 + features.rows(_PROGRESS).max(axis=0, keepdims=True))
     marks = features.rows(("udp", "unanswered", "refused", "continued", "to_group", *traits.PORT_GROUPS))
-    host = np.where(
-        features["target_sources_hour"] > 20, address_key("", flows.dst), address_key("", flows.src)
-    )
+    host = np.where(features["target_sources_hour"] > 20, address_key("", flows.dst), address_key("", flows.src))
     kind = mix(host, flows.label.astype(np.uint64), *stage.astype(np.uint64), *marks.astype(np.uint64))
     order = np.random.default_rng([seed, group]).permutation(np.flatnonzero(usable))
     order = order[kind[order].argsort(kind="stable")]

@@ -22,9 +22,7 @@ class Figures:
     @classmethod
     def of(cls, truth: np.ndarray, verdict: np.ndarray, classes: tuple[str, ...]) -> "Figures":
         size = len(classes)
-        return cls(
-            np.bincount(truth.astype(int) * size + verdict, minlength=size**2).reshape(size, size), classes
-        )
+        return cls(np.bincount(truth.astype(int) * size + verdict, minlength=size**2).reshape(size, size), classes)
 
     def by_class(self) -> dict[str, dict[str, float | None]]:
         right, true, given = self.matrix.diagonal(), self.matrix.sum(axis=1), self.matrix.sum(axis=0)

@@ -74,16 +74,11 @@ class Kit:
                 raise UserError(f"the kit has format {header['format']}, and this release reads {FORMAT}")
             if header["network"] != _fingerprint(bundle):
                 raise UserError("the kit belongs to another bundle")
-            arrays = {
-                name.removesuffix(".npz"): unpack_arrays(part, MAX_BYTES) for name, part in parts.items()
-            }
+            arrays = {name.removesuffix(".npz"): unpack_arrays(part, MAX_BYTES) for name, part in parts.items()}
             model = Model(header["architecture"], arrays.pop("weights"))
             return cls(
                 model,
-                **{
-                    name: Marked(rows["levels"].astype(np.float32), rows["label"])
-                    for name, rows in arrays.items()
-                },
+                **{name: Marked(rows["levels"].astype(np.float32), rows["label"]) for name, rows in arrays.items()},
             )
         except (KeyError, TypeError, ValueError) as error:
             raise UserError(f"the kit is damaged: {error}") from None
@@ -103,9 +98,7 @@ def load(path: str | Path) -> tuple[Bundle, Kit]:
     try:
         return bundle, Kit.parse(kit_path(path).read_bytes(), bundle)
     except OSError as error:
-        raise UserError(
-            f"retraining needs the kit that `train` wrote, {kit_path(path)}: {error.strerror}"
-        ) from None
+        raise UserError(f"retraining needs the kit that `train` wrote, {kit_path(path)}: {error.strerror}") from None
 
 
 def save(path: str | Path, bundle: Bundle, kit: Kit) -> None:

@@ -47,15 +47,13 @@ class Outcome:
 def relabelled(flows: Flows, benign: bool, offenders: Networks) -> Flows:
     """Gives labels to the flows that have none, from what the user knows of the capture."""
     flows, unknown = flows[:], flows.label == UNLABELLED
-    flows.label = np.select(
-        [unknown & offenders.holds(flows.src), unknown & benign], [SOME_ATTACK, 0], flows.label
-    )
+    flows.label = np.select([unknown & offenders.holds(flows.src), unknown & benign], [SOME_ATTACK, 0], flows.label)
     return flows
 
 
 def run(flows: Flows, detector: Detector, local: Networks) -> Outcome:
     """An incident is true if it took in a flow that is labelled as an attack, and false if only benign ones."""
-    verdicts, opened, worst = [], {}, {}
+    verdicts, opened, worst = [], dict[str, Incident](), dict[str, int]()
     named = np.zeros(len(flows), bool)
     for at in range(0, len(flows), _CHUNK):
         scored = detector.process(flows[at : at + _CHUNK])
@@ -68,9 +66,7 @@ def run(flows: Flows, detector: Detector, local: Networks) -> Outcome:
     sources = np.array(address_texts(flows.src))
     attacks = [
         _attack(flows, np.flatnonzero((sources == source) & (flows.label == label)), named)
-        for source, label in sorted(
-            set(zip(sources[hostile & inside], flows.label[hostile & inside], strict=True))
-        )
+        for source, label in sorted(set(zip(sources[hostile & inside], flows.label[hostile & inside], strict=True)))
     ]
     return Outcome(
         Verdicts.join(verdicts),

@@ -34,9 +34,7 @@ def train(examples: Examples, options: Options) -> tuple[Bundle, Kit]:
     held = _held_out(examples, rng)
     bench, check = Bench(examples.take(~held), options), examples.take(held)
     log.info("training %s on %d rows, with %d held out", options.recipe, len(bench.label), len(check))
-    draft = importlib.import_module(f"edgeids_trainer.recipes.{options.recipe.replace('-', '_')}").build(
-        bench
-    )
+    draft = importlib.import_module(f"edgeids_trainer.recipes.{options.recipe.replace('-', '_')}").build(bench)
 
     log.info("quantizing to int8")
     manifest = Manifest(
@@ -50,9 +48,7 @@ def train(examples: Examples, options: Options) -> tuple[Bundle, Kit]:
     bundle = Bundle(manifest, parts | {NETWORK: quantize(draft.model, bench.inputs, bench.label)})
     scorer = Scorer(bundle)
     reference = Marked(scorer.encode(check.features), check.label)
-    benign = (
-        reference[check.label == 0].levels if not check.label.all() else bench.levels[:, bench.label == 0]
-    )
+    benign = reference[check.label == 0].levels if not check.label.all() else bench.levels[:, bench.label == 0]
     if bench.flows:
         threshold = np.quantile(scorer.judge(benign).score, 1 - FLAGGED_FLOWS)
         bundle = bundle.changed(threshold=round(float(np.clip(threshold, 0.5, 0.8)), 3))
@@ -60,9 +56,7 @@ def train(examples: Examples, options: Options) -> tuple[Bundle, Kit]:
     if rate:
         bundle = with_novelty(bundle, bench.levels[:, bench.label == 0], benign, rate, rng)
 
-    given, exact = (
-        Scorer(bundle, network).judge(reference.levels).label for network in (None, draft.model.network())
-    )
+    given, exact = (Scorer(bundle, network).judge(reference.levels).label for network in (None, draft.model.network()))
     figures = {
         "rows": len(bench.label),
         "seed": options.seed,

@@ -15,9 +15,7 @@ def _attached() -> dict[str, click.Command]:
     """The commands that other packages add through the `edgeids.commands` entry point."""
     from importlib.metadata import entry_points
 
-    return {
-        command.name: command for entry in entry_points(group="edgeids.commands") for command in entry.load()
-    }
+    return {command.name: command for entry in entry_points(group="edgeids.commands") for command in entry.load()}
 
 
 class _Root(click.Group):

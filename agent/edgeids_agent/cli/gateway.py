@@ -34,22 +34,14 @@ def scan(**settings: Any) -> None:
     help="A file to follow, netflow://HOST:PORT, interface://NAME or a broker.",
 )
 @setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
-@setting(
-    "--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook."
-)
-@setting(
-    "--webhook-severity", type=click.IntRange(1, 3), default=2, help="The least urgent that webhooks get."
-)
+@setting("--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook.")
+@setting("--webhook-severity", type=click.IntRange(1, 3), default=2, help="The least urgent that webhooks get.")
 @options.state_dir("agent")
 @setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most that waits on the disk.")
-@setting(
-    "--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels."
-)
+@setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels.")
 @setting("--pin", type=click.IntRange(1), metavar="VERSION", help="Take no model but this one.")
 @setting("--samples-mb", type=click.FloatRange(0), default=5, help="How much to send the trainer each day.")
-@setting(
-    "--quieting/--no-quieting", default=True, help="Whether a benign label quiets its behaviour at once."
-)
+@setting("--quieting/--no-quieting", default=True, help="Whether a benign label quiets its behaviour at once.")
 @setting("--replayed-labels", is_flag=True, help="Send feedback where records carry a true label.")
 @options.leases
 @setting(

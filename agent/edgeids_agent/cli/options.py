@@ -72,9 +72,7 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
     for key, value in values.items():
         if key not in known:
             close = difflib.get_close_matches(key, [name for name in known if name], 1)
-            raise UserError(
-                f"{path} has the unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else "")
-            )
+            raise UserError(f"{path} has the unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
         if key in own and own[key].multiple:
             values[key] = (
                 [f"{k}={v}" for k, v in value.items()]
@@ -92,9 +90,7 @@ class _JsonLines(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         import json
 
-        return json.dumps(
-            {"time": record.created, "level": record.levelname.lower(), "message": record.getMessage()}
-        )
+        return json.dumps({"time": record.created, "level": record.levelname.lower(), "message": record.getMessage()})
 
 
 class _PlainLines(logging.Formatter):
@@ -152,12 +148,8 @@ def _expected(format: str | None, label_column: str | None) -> Any:
 
     mapping = click.get_current_context().meta.get("mapping")
     if format not in (None, *FORMAT_NAMES) or (format == "mapping" and not mapping):
-        raise UserError(
-            f"--format is one of {', '.join(FORMAT_NAMES)}; mapping needs a [mapping] in --config"
-        )
-    return Expected(
-        format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column
-    )
+        raise UserError(f"--format is one of {', '.join(FORMAT_NAMES)}; mapping needs a [mapping] in --config")
+    return Expected(format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column)
 
 
 reading = gathered(
@@ -168,9 +160,7 @@ reading = gathered(
 )
 
 
-def _detection(
-    model: str, local: Any, allow: Any, allow_file: Any, quiet_after: Any, window_bits: int
-) -> Any:
+def _detection(model: str, local: Any, allow: Any, allow_file: Any, quiet_after: Any, window_bits: int) -> Any:
     from edgeids_agent.settings import Detection
 
     return Detection(model, local, allow, allow_file, quiet_after, window_bits)
@@ -183,9 +173,7 @@ local_networks = setting(
     help="The local networks, in place of the private ranges and the LAN's.",
 )
 allow_list = together(
-    setting(
-        "--allow", multiple=True, metavar="RULE", help="Traffic to ignore: 'CIDR to=CIDR port=N class=NAME'."
-    ),
+    setting("--allow", multiple=True, metavar="RULE", help="Traffic to ignore: 'CIDR to=CIDR port=N class=NAME'."),
     setting("--allow-file", metavar="FILE", help="Such rules, one a line. It is read again when it changes."),
 )
 detecting = gathered(
@@ -200,9 +188,7 @@ detecting = gathered(
         metavar="SECONDS",
         help="When an incident closes, in place of each class's own time.",
     ),
-    setting(
-        "--window-bits", type=click.IntRange(10, 22), default=15, help="One more doubles the windows' memory."
-    ),
+    setting("--window-bits", type=click.IntRange(10, 22), default=15, help="One more doubles the windows' memory."),
 )
 
 
@@ -224,18 +210,14 @@ def _broker(
     except OSError as error:
         raise UserError(f"cannot read {broker_password_file}: {error.strerror}") from None
     topics = {channel: name for channel, _, name in (one.partition("=") for one in topic)}
-    return BrokerSettings(
-        broker or "", broker_username, password, ca_file, cert_file, key_file, sasl_mechanism, topics
-    )
+    return BrokerSettings(broker or "", broker_username, password, ca_file, cert_file, key_file, sasl_mechanism, topics)
 
 
 def broker(required: bool = True) -> Decorator:
     return gathered(
         "broker",
         _broker,
-        setting(
-            "--broker", metavar="URL", required=required, help="mqtt://, mqtts://, kafka:// or kafkas://."
-        ),
+        setting("--broker", metavar="URL", required=required, help="mqtt://, mqtts://, kafka:// or kafkas://."),
         setting("--broker-username", metavar="NAME", help="The account on the broker."),
         setting("--broker-password", hidden=True),  # For the variable and the TOML key; a flag shows in `ps`.
         setting("--broker-password-file", metavar="FILE", help="A file that holds its password."),

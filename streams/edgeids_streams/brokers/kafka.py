@@ -79,9 +79,7 @@ class KafkaBroker(Broker):
                     receipt.set_exception(BrokerError(str(error)))
                     raise
                 sent.add_callback(lambda _, receipt=receipt: receipt.set_result(None))
-                sent.add_errback(
-                    lambda error, receipt=receipt: receipt.set_exception(BrokerError(str(error)))
-                )
+                sent.add_errback(lambda error, receipt=receipt: receipt.set_exception(BrokerError(str(error))))
         finally:
             producer.close(timeout=2)
 
@@ -136,16 +134,10 @@ class _Offsets(ConsumerRebalanceListener):
         if time.monotonic() - self._last < interval:
             return
         self._last, ours = time.monotonic(), self._consumer.assignment()
-        due = {
-            part: at
-            for part, at in self._safe.copy().items()
-            if part in ours and at != self._committed.get(part)
-        }
+        due = {part: at for part, at in self._safe.copy().items() if part in ours and at != self._committed.get(part)}
         try:
             if due:
-                self._consumer.commit(
-                    {part: OffsetAndMetadata(at) for part, at in due.items()}, timeout_ms=3000
-                )
+                self._consumer.commit({part: OffsetAndMetadata(at) for part, at in due.items()}, timeout_ms=3000)
                 self._committed |= due
         except KafkaError as error:  # The records come again, here or to another member.
             self._report(f"offsets were not committed: {error}")

@@ -81,18 +81,14 @@ class MqttBroker(Broker):
             self._report(f"it refused the connection: {reason}{hint}")
             return
         log.info("connected to %s", self.settings)
-        topics = [
-            (self.settings.topic(one.channel, one.name or "+"), 1) for one in self._session.subscriptions
-        ]
+        topics = [(self.settings.topic(one.channel, one.name or "+"), 1) for one in self._session.subscriptions]
         if topics:
             client.subscribe(topics)
         else:
             self.connected = True
         self._inbox.wake()
 
-    def _on_subscribe(
-        self, client: paho.Client, _: Any, mid: int, reasons: list[Any], properties: Any
-    ) -> None:
+    def _on_subscribe(self, client: paho.Client, _: Any, mid: int, reasons: list[Any], properties: Any) -> None:
         for subscription, reason in zip(self._session.subscriptions, reasons, strict=False):
             if reason.is_failure:
                 self._report(f"it refused the subscription to {subscription.channel}: {reason}")

@@ -49,16 +49,20 @@ def to_records(flows: list[Any]) -> Records:
     def flags(side: str) -> np.ndarray:
         bits = {"syn": SYN, "ack": ACK, "fin": FIN, "rst": RST, "psh": 8}
         sent = [(column(f"{side}_{name}_packets") > 0) * bit for name, bit in bits.items()]
-        return np.sum(sent, axis=0, dtype=np.int16)
+        return np.array(sent, np.int16).sum(axis=0, dtype=np.int16)
 
     records = Records(
         column("bidirectional_first_seen_ms") / 1000,
         column("bidirectional_duration_ms") / 1000,
         addresses.column(flow.src_ip for flow in flows),
         addresses.column(flow.dst_ip for flow in flows),
-        *(column(name, np.uint16) for name in ("src_port", "dst_port")),
+        column("src_port", np.uint16),
+        column("dst_port", np.uint16),
         column("protocol", np.uint8),
-        *map(column, ("src2dst_packets", "dst2src_packets", "src2dst_bytes", "dst2src_bytes")),
+        column("src2dst_packets"),
+        column("dst2src_packets"),
+        column("src2dst_bytes"),
+        column("dst2src_bytes"),
         state=np.zeros(len(flows), np.uint8),
         continued=np.zeros(len(flows), bool),
         label=np.full(len(flows), UNLABELLED, np.int8),

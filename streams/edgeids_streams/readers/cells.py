@@ -19,9 +19,7 @@ class Codebook(dict[Any, bytes]):
     def __init__(self, parse: Callable[[str], Any], dtype: Any, invalid: Any) -> None:
         self.parse = parse
         self.dtype = np.dtype(dtype)
-        self._pack: Callable[[Any], bytes] = (
-            bytes if self.dtype.shape else struct.Struct(self.dtype.char).pack
-        )
+        self._pack: Callable[[Any], bytes] = bytes if self.dtype.shape else struct.Struct(self.dtype.char).pack
         self.invalid = self._pack(invalid)
 
     def __missing__(self, cell: Any) -> bytes:

@@ -78,9 +78,7 @@ class Elements:
 
     def __init__(self, template: Template, body: bytes) -> None:
         self.count = len(body) // max(template.size, 1)
-        self._bytes = np.frombuffer(body, np.uint8, self.count * template.size).reshape(
-            self.count, template.size
-        )
+        self._bytes = np.frombuffer(body, np.uint8, self.count * template.size).reshape(self.count, template.size)
         self._places: dict[int, slice] = {}
         at = 0
         for element, size in template.fields:
@@ -110,7 +108,7 @@ class Elements:
         if short is None or long is None:
             field = long if short is None else short
             return None if field is None else addresses.from_octets(field)
-        return np.where(short.any(axis=1)[:, None], addresses.from_octets(short), addresses.from_octets(long))
+        return np.where(short.any(axis=1, keepdims=True), addresses.from_octets(short), addresses.from_octets(long))
 
     def sampler(self) -> np.ndarray:
         return self.count_of(48, 302)

@@ -20,7 +20,7 @@ FREE_INFLATION = 32 << 20
 MAX_UNRECOGNISED = 8 << 20
 
 _GZIP = b"\x1f\x8b"
-_CAPTURES = tuple(bytes.fromhex(magic) for magic in "a1b2c3d4 d4c3b2a1 a1b23c4d 4d3cb2a1 0a0d0d0a".split())
+_CAPTURES = tuple(bytes.fromhex(magic) for magic in ["a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a"])
 
 
 def read_file(path: str, expected: Expected, problems: Problems) -> Iterator[Batch]:
@@ -69,9 +69,7 @@ def _blocks(stream: Any, origin: str, problems: Problems) -> Iterator[bytes]:
 def _arrived(pipe: io.BufferedReader) -> bytes:
     """What a pipe has to give now, so that a slow writer is answered at once and a fast one in bulk."""
     block = bytearray(pipe.read1(CHUNK_BYTES))
-    while (
-        len(block) < CHUNK_BYTES and select.select([pipe], [], [], 0.02)[0] and (more := pipe.read1(1 << 16))
-    ):
+    while len(block) < CHUNK_BYTES and select.select([pipe], [], [], 0.02)[0] and (more := pipe.read1(1 << 16)):
         block += more
     return bytes(block)
 

@@ -120,7 +120,7 @@ class FlowColumns:
         self._cells.refuse(self._bound[column], absent, "is not an IP address")
         return found
 
-    def _volumes(self) -> tuple[np.ndarray, ...]:
+    def _volumes(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Packets and then IP bytes, from the source and to it."""
         bound = self._bound
         sent_bytes = self._number("src_bytes", needed=True)
@@ -141,11 +141,10 @@ class FlowColumns:
         if link := self._form.link_bytes:
             sent_bytes = np.maximum(sent_bytes - link * sent, 0)
             received_bytes = np.maximum(received_bytes - link * received, 0)
-        volumes = sent, received, sent_bytes, received_bytes
-        if "sampling" not in bound:
-            return volumes
-        rate = np.maximum(self._number("sampling"), 1)
-        return tuple(np.minimum(volume * rate, MAX_COUNT) for volume in volumes)
+        if "sampling" in bound:
+            volumes = np.array([sent, received, sent_bytes, received_bytes]) * np.maximum(self._number("sampling"), 1)
+            sent, received, sent_bytes, received_bytes = np.minimum(volumes, MAX_COUNT)
+        return sent, received, sent_bytes, received_bytes
 
     def _labels(self) -> np.ndarray:
         label = self._coded("label", _LABELS, UNLABELLED)

@@ -11,11 +11,9 @@ from edgeids_streams.readers import values
 
 ETHERNET = 14
 NEEDED = ("src", "dst", "proto")
-COLUMNS = (
-    "start end duration src dst src6 dst6 sport dport proto src_packets dst_packets src_bytes dst_bytes "
-    "packets bytes state flags dst_flags icmp_type icmp_code sampling nat_dst nat_dport continued "
-    "label detail event"
-).split()
+COLUMNS = """start end duration src dst src6 dst6 sport dport proto src_packets dst_packets src_bytes dst_bytes
+packets bytes state flags dst_flags icmp_type icmp_code sampling nat_dst nat_dport continued label detail
+event""".split()
 
 
 @dataclass(frozen=True)

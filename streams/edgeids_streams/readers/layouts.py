@@ -20,9 +20,8 @@ SAMPLE_BYTES = 1 << 20
 SEPARATORS = "\t,;|"
 FORMAT_NAMES = (*FORMATS, "mapping", "nsl-kdd", "table")
 
-_ZEEK = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes
-conn_state local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes
-tunnel_parents""".split()
+_ZEEK = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state
+local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents""".split()
 _RARE = ("label", "detail", "continued", "nat_dst", "nat_dport", "sampling")
 _TRANSPORTS = ("tcp", "udp", "icmp", "unknown_transport")
 
@@ -170,9 +169,7 @@ def _heads_a_table(cells: list[str], below: list[bytes], separator: str) -> bool
 def _decimal_mark(lines: list[bytes], separator: str) -> str:
     """A comma if some cell has one that cannot be parting thousands."""
     cells = (cell for line in lines for cell in _split(line, separator))
-    return (
-        "," if any(re.fullmatch(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells) else "."
-    )
+    return "," if any(re.fullmatch(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells) else "."
 
 
 def _layout(

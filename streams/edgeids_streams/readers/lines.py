@@ -32,9 +32,7 @@ class Lines:
         if len(self.tail) > MAX_LINE:
             self.tail, self._too_long = b"", True
             self._refuse()
-        return self._within_limit(
-            chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk
-        )
+        return self._within_limit(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk)
 
     def finish(self) -> bytes:
         return self.feed(b"\n") if self.tail else b""

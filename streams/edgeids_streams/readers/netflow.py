@@ -135,9 +135,7 @@ class Exporter:
         self._early_bytes += len(data.body) + 256
         while self._early_bytes > MAX_EARLY_BYTES:
             self._early_bytes -= len(self._early.popleft().data.body) + 256
-            self._problems.report(
-                "dropped_sets", f"{self._origin}: data was dropped; its template never came"
-            )
+            self._problems.report("dropped_sets", f"{self._origin}: data was dropped; its template never came")
 
     def _learn_templates(self, body: bytes, domain: str, kind: int) -> Iterator[tuple[Template, DataSet]]:
         at = 0

@@ -55,9 +55,7 @@ class Pairing:
         end = waiting.end
         fits = (self._keys[0, one] == self._keys[1, other]) & (self._keys[0, one] != self._keys[0, other])
         fits &= self._numbers[other] - self._numbers[one] <= MAX_WAITING
-        fits &= (waiting.start[other] <= end[one] + MAX_APART) & (
-            waiting.start[one] <= end[other] + MAX_APART
-        )
+        fits &= (waiting.start[other] <= end[one] + MAX_APART) & (waiting.start[one] <= end[other] + MAX_APART)
         links = same[fits]
         # In a chain of possible pairs, the first takes its partner and the next link is lost.
         chain_start = np.maximum.accumulate(links * (np.diff(links, prepend=-2) > 1))

@@ -61,9 +61,7 @@ def moment(cell: str, decimal: str = ".") -> float:
     hour = int(clock[1]) % 12 + 12 * (clock[3].upper() == "PM") if clock[3] else int(clock[1])
     zone = clock[4] or ("Z" if cell.upper().endswith(("UTC", "GMT")) else "")
     try:
-        return datetime.fromisoformat(
-            f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{zone.upper()}"
-        ).timestamp()
+        return datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}T{hour:02}{clock[2]}{zone.upper()}").timestamp()
     except (ValueError, OverflowError):
         raise ValueError("is no real date and time") from None
 

@@ -14,9 +14,7 @@ def open_source(url: str, wiring: Wiring, state: bytes | None, exporters: Sequen
     if not found:
         return Follower(url, wiring, state)
     if scheme not in ("netflow", "interface"):
-        raise UserError(
-            f"a source is a path, netflow://HOST:PORT, interface://NAME or a broker, not {scheme}://"
-        )
+        raise UserError(f"a source is a path, netflow://HOST:PORT, interface://NAME or a broker, not {scheme}://")
     if wiring.expected.kind == "table":
         raise UserError(f"{url} gives flows, and the model takes table rows")
     return Collector(url, wiring, state, exporters) if scheme == "netflow" else Interface(url, wiring, state)

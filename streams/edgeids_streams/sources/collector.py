@@ -77,9 +77,7 @@ class Collector(Source):
         if sender not in self._listed:
             problems.report("refused_datagrams", f"{sender} is not listed; add --exporter {sender}", count)
         elif len(self._exporters) >= MAX_EXPORTERS:
-            problems.report(
-                "refused_datagrams", f"{sender} is past the limit of {MAX_EXPORTERS} exporters", count
-            )
+            problems.report("refused_datagrams", f"{sender} is past the limit of {MAX_EXPORTERS} exporters", count)
         else:
             exporter = Exporter(f"exporter {sender}", problems, self._known.get(sender))
             self._exporters[sender] = (

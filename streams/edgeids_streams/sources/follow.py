@@ -29,10 +29,10 @@ class Position(msgspec.Struct, frozen=True):
 
 
 class Follower(Source):
-    def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
+    def __init__(self, url: str, wiring: Wiring, state: bytes | None, kind: type[Reader] = Reader) -> None:
         super().__init__(url, wiring, state)
         self._path = Path(url)
-        self._reader = Reader(url, wiring.expected, wiring.problems)
+        self._reader = kind(url, wiring.expected, wiring.problems)
         if self._path.is_dir():
             raise UserError(f"the source {url} is a folder; name the log file in it")
 

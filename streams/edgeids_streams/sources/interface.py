@@ -35,6 +35,4 @@ class Interface(Source):
         except (ValueError, OSError) as error:
             reason = error
         if not self._stop.is_set():
-            self._wiring.inbox.wake(
-                UserError(f"cannot capture from {self.url}: {reason}; it needs CAP_NET_RAW")
-            )
+            self._wiring.inbox.wake(UserError(f"cannot capture from {self.url}: {reason}; it needs CAP_NET_RAW"))

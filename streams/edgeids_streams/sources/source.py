@@ -27,7 +27,7 @@ class Source(ABC):
     def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
         self.url, self._wiring = url, wiring
         self.state = state  # Given back after a restart.
-        self.heard = time.monotonic()
+        self.heard: float | None = None
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._guarded, daemon=True)
 

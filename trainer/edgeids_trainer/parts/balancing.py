@@ -28,9 +28,7 @@ def _smote(lesson: Lesson, label: np.ndarray, counts: np.ndarray, rng: np.random
     size, seed = len(label) // np.count_nonzero(counts), int(rng.integers(2**31))
     fewer = {kind: 2 * size for kind, count in enumerate(counts) if count > 2 * size}
     more = {kind: min(size, MAX_WEIGHT * count) for kind, count in enumerate(counts) if 3 < count < size}
-    rows = np.hstack(
-        [lesson.inputs, lesson.targets, lesson.shares]
-    )  # A new row inherits its parents' shares.
+    rows = np.hstack([lesson.inputs, lesson.targets, lesson.shares])  # A new row inherits its parents' shares.
     rows, label = RandomUnderSampler(sampling_strategy=fewer, random_state=seed).fit_resample(rows, label)
     rows, _ = SMOTE(sampling_strategy=more, k_neighbors=3, random_state=seed).fit_resample(rows, label)
     return Lesson(*np.split(rows, np.cumsum([lesson.inputs.shape[1], lesson.targets.shape[1]]), axis=1))

@@ -33,17 +33,13 @@ class Clustering:
     peaks: np.ndarray
 
 
-def cluster(
-    points: np.ndarray, sigma: float, rng: np.random.Generator, count: int | None = None
-) -> Clustering:
+def cluster(points: np.ndarray, sigma: float, rng: np.random.Generator, count: int | None = None) -> Clustering:
     chosen = rng.permutation(len(points))[: min(MAX_ROWS, MAX_PAIRS // len(points) + 2000)]
     sample = points[chosen]
     pairs = next(_blocks(sample, sigma))[1]
     cutoff = np.quantile(pairs[pairs > 0], NEIGHBOURS) if pairs.any() else 1.0
     blocks = _blocks(sample, sigma, "finding density peaks")
-    density = np.concatenate(
-        [np.exp(np.maximum(block / -cutoff, -60)).sum(axis=1) - 1 for _, block in blocks]
-    )
+    density = np.concatenate([np.exp(np.maximum(block / -cutoff, -60)).sum(axis=1) - 1 for _, block in blocks])
 
     order = (-density).argsort(kind="stable")
     chosen, sample, density = chosen[order], sample[order], density[order]
@@ -63,11 +59,7 @@ def cluster(
     sampled[peaks] = np.arange(len(peaks))
     for row in np.flatnonzero(sampled < 0):
         sampled[row] = sampled[denser[row]]
-    member = (
-        sampled[pairwise_distances_argmin(points, sample)]
-        if len(sample) < len(points)
-        else np.empty_like(sampled)
-    )
+    member = sampled[pairwise_distances_argmin(points, sample)] if len(sample) < len(points) else np.empty_like(sampled)
     member[chosen] = sampled
     return Clustering(member, density, distance, peaks)
 

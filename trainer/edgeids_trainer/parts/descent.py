@@ -64,13 +64,9 @@ def fit(
     watch: Lesson | None = None,
 ) -> Model:
     """With rows to `watch`, it stops when their loss has not fallen for a while, and keeps the best weights."""
-    weights = {
-        name: tf.Variable(values) for name, values in model.weights.items() if not name.startswith(FIXED)
-    }
+    weights = {name: tf.Variable(values) for name, values in model.weights.items() if not name.startswith(FIXED)}
     fixed = {name: values for name, values in model.weights.items() if name.startswith(FIXED)}
-    moments = {
-        name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)] for name, weight in weights.items()
-    }
+    moments = {name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)] for name, weight in weights.items()}
     count = len(lesson.inputs)
     per_epoch = max(count // schedule.batch, -(-schedule.least_steps // schedule.epochs))
     total, step = float(per_epoch * schedule.epochs), tf.Variable(0.0)
@@ -96,9 +92,7 @@ def fit(
             if schedule.noise:
                 taken += tf.gather(noise, (rows + at * 7919) % noise.shape[0])
             with tf.GradientTape() as tape:
-                cost = loss(
-                    model.forward(weights | fixed, taken), tf.gather(targets, rows), tf.gather(shares, rows)
-                )
+                cost = loss(model.forward(weights | fixed, taken), tf.gather(targets, rows), tf.gather(shares, rows))
             for name, gradient in tape.gradient(cost, weights).items():
                 update(name, tf.convert_to_tensor(gradient))
             return [at + 1]

@@ -21,7 +21,7 @@ def fit_rules(inputs: np.ndarray, attack: np.ndarray, deviations: np.ndarray, mo
 
     Of all combinations of intervals, the `most` that the most rows fall into are kept.
     """
-    terms = []  # Each one's input, mean and sigma.
+    terms: list[tuple[int, float, float]] = []  # Each one's input, mean and sigma.
     choices = []  # For each input with intervals, the term that each row is nearest to.
     for column, deviation in enumerate(deviations):
         values = inputs[:, column]
@@ -54,13 +54,9 @@ def _intervals(values: np.ndarray, count: int, seed: int) -> list[tuple[float, f
     levels, repeats = np.unique(values, return_counts=True)
     for k in range(min(count, len(levels)), 1, -1):
         member = (
-            KMeans(k, n_init=3, random_state=seed)
-            .fit(levels[:, None], sample_weight=repeats)
-            .predict(values[:, None])
+            KMeans(k, n_init=3, random_state=seed).fit(levels[:, None], sample_weight=repeats).predict(values[:, None])
         )
-        found = sorted(
-            (float(values[member == one].mean()), float(values[member == one].std())) for one in range(k)
-        )
+        found = sorted((float(values[member == one].mean()), float(values[member == one].std())) for one in range(k))
         if min(sigma for _, sigma in found) >= LEAST_SIGMA:
             return found
     return []
@@ -81,9 +77,7 @@ def in_words(
     for rule, terms in enumerate(weights["fixed/rule_terms"].T):
         counts = np.bincount(label[strongest == rule], minlength=1)
         outcome = (
-            f"{classes[counts.argmax()]} ({counts.max():,} of {counts.sum():,} rows)"
-            if counts.any()
-            else "no rows"
+            f"{classes[counts.argmax()]} ({counts.max():,} of {counts.sum():,} rows)" if counts.any() else "no rows"
         )
         sentences.append(f"IF {' AND '.join(phrases[term] for term in np.flatnonzero(terms))} THEN {outcome}")
     return sentences

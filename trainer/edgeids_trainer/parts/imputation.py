@@ -32,18 +32,14 @@ def fit_imputer(levels: np.ndarray, method: str, rng: np.random.Generator) -> Ar
             centres = LOWER_WEIGHT * lower + (1 - LOWER_WEIGHT) * upper
     lower, upper = _approximations(points, centres) if method == "fcmrp" else (centres, centres)
     means = {"centres": centres, "lower": lower, "upper": upper}
-    return {name: np.rint(mean).astype(np.int8) for name, mean in means.items()} | {
-        "boundary": np.array([BOUNDARY])
-    }
+    return {name: np.rint(mean).astype(np.int8) for name, mean in means.items()} | {"boundary": np.array([BOUNDARY])}
 
 
 def _approximations(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The means of each cluster's lower and upper approximation."""
     distances = euclidean_distances(points, centres)
     near = distances <= BOUNDARY * distances.min(axis=1, keepdims=True)
-    return _means(points, near & (near.sum(axis=1, keepdims=True) == 1), centres), _means(
-        points, near, centres
-    )
+    return _means(points, near & (near.sum(axis=1, keepdims=True) == 1), centres), _means(points, near, centres)
 
 
 def _means(points: np.ndarray, weights: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

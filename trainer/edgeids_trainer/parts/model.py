@@ -1,5 +1,6 @@
 """The float model: named weights, and the architecture that gives them meaning."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -73,7 +74,7 @@ def random_layers(sizes: Sequence[int], rng: np.random.Generator) -> list[Layer]
             rng.normal(0, np.sqrt(2 / (taken + given)), (taken, given)).astype(np.float32),
             np.zeros(given, np.float32),
         )
-        for taken, given in zip(sizes, sizes[1:], strict=False)
+        for taken, given in itertools.pairwise(sizes)
     ]
 
 

@@ -17,9 +17,7 @@ def quantize(model: Model, inputs: np.ndarray, label: np.ndarray) -> bytes:
     """Calibrates on rows of every class, however rare."""
     block = 32 if model.architecture == "resnet" else 256
     rng = np.random.default_rng(0)
-    rows = np.concatenate(
-        [rng.choice(np.flatnonzero(label == one), _ROWS_A_CLASS) for one in np.unique(label)]
-    )
+    rows = np.concatenate([rng.choice(np.flatnonzero(label == one), _ROWS_A_CLASS) for one in np.unique(label)])
     sample = inputs[rows]
     # The graph's input must span 0 to 1 exactly, so that the encoder's levels are its int8 values.
     sample[0, 0], sample[1, 0] = 0, 1

@@ -15,9 +15,7 @@ MAX_ROWS = 20_000
 BATCH, RATE, MOMENTUM = 64, 0.05, 0.5
 
 
-def machine(
-    visible: np.ndarray, hidden: int, epochs: int, rng: np.random.Generator
-) -> tuple[Layer, np.ndarray]:
+def machine(visible: np.ndarray, hidden: int, epochs: int, rng: np.random.Generator) -> tuple[Layer, np.ndarray]:
     """One machine after CD-1: its weights with the hidden biases, and its visible biases."""
     ((weights, upward),) = random_layers([visible.shape[1], hidden], rng)
     mean = visible.mean(axis=0).clip(0.01, 0.99)
@@ -26,9 +24,7 @@ def machine(
         for rows in np.array_split(rng.permutation(len(visible)), -(-len(visible) // BATCH)):
             data = visible[rows]
             seen = expit(data @ weights + upward)
-            dream = expit(
-                (rng.random(seen.shape, np.float32) < seen).astype(np.float32) @ weights.T + downward
-            )
+            dream = expit((rng.random(seen.shape, np.float32) < seen).astype(np.float32) @ weights.T + downward)
             dreamt = expit(dream @ weights + upward)
             velocity = MOMENTUM * velocity + RATE * (data.T @ seen - dream.T @ dreamt) / len(rows)
             weights += velocity

@@ -50,10 +50,6 @@ def forward(weights: dict[str, Tensor], inputs: Tensor) -> Tensor:
 def _fired(weights: dict[str, Tensor], inputs: Tensor) -> Tensor:
     """Layers 1 to 4 of ANFIS. A product of Gaussians, normalised over the rules, is a softmax."""
     sharpness = tf.exp(-weights["terms/log_sigma"])
-    distance = inputs @ (weights["fixed/term_inputs"] * sharpness) + (
-        _REACH - weights["terms/mean"] * sharpness
-    )
+    distance = inputs @ (weights["fixed/term_inputs"] * sharpness) + (_REACH - weights["terms/mean"] * sharpness)
     distance = tf.nn.relu6(distance) - _REACH
-    return (
-        tf.nn.softmax((distance * distance) @ (-0.5 * weights["fixed/rule_terms"])) * weights["rules/weight"]
-    )
+    return tf.nn.softmax((distance * distance) @ (-0.5 * weights["fixed/rule_terms"])) * weights["rules/weight"]

@@ -18,8 +18,7 @@ def fit_encoder(features: Features, scaling: str, prune: bool = False) -> Encode
         _scale(name, features[name], one)
         for one in scaling.split("+")
         for name in names
-        if name not in PORT_CODE
-        and (one == scaling.split("+")[0] or len(np.unique(features[name][:5000])) > 8)
+        if name not in PORT_CODE and (one == scaling.split("+")[0] or len(np.unique(features[name][:5000])) > 8)
     ]
     scales += [Scale(name, (0, 1)) for name in PORT_CODE if name in features.names]
     categories = {}

@@ -13,9 +13,7 @@ LEAST_ROWS = 50
 def fit_tree(levels: np.ndarray, label: np.ndarray, classes: int, seed: int) -> Arrays:
     """As in the paper, each input is split at the middle of its range."""
     halves = levels.T >= 0
-    fitted = DecisionTreeClassifier(criterion="entropy", max_depth=DEPTH, random_state=seed).fit(
-        halves, label
-    )
+    fitted = DecisionTreeClassifier(criterion="entropy", max_depth=DEPTH, random_state=seed).fit(halves, label)
     tree, nodes = fitted.tree_, np.arange(fitted.tree_.node_count)
     leaves = tree.children_left < 0
     chances = np.zeros((len(nodes), classes), np.float32)

@@ -13,6 +13,7 @@ from edgeids_trainer.examples import Examples
 from edgeids_trainer.options import Options
 from edgeids_trainer.parts import descent
 from edgeids_trainer.parts.balancing import balanced
+from edgeids_trainer.parts.cuts import best_cuts
 from edgeids_trainer.parts.descent import Lesson, Schedule
 from edgeids_trainer.parts.model import Layer, Model, random_layers, unit
 from edgeids_trainer.parts.rbm import belief_network
@@ -43,11 +44,14 @@ class Bench:
         self.flows = examples.kind == "flows"
         self.rng = np.random.default_rng(options.seed)
 
-    def encode(self, scaling: str, prune: bool = False) -> None:
+    def encode(self, scaling: str, prune: bool = False, cuts: int = 0) -> None:
         """Heavy tails ruin int8, and every count of a flow has one, so flows are always on a log scale."""
         self.encoder = fit_encoder(
             self.examples.features, self.options.scaling or ("log" if self.flows else scaling), prune
         )
+        if cuts:
+            steps = best_cuts(self.examples.features, self.label, cuts, self.options.seed)
+            self.encoder = Encoder(self.encoder.scales + steps, self.encoder.categories)
         self.levels = self.encoder.encode(self.examples.features)
         self.encoder.fill(self.levels)
         self.inputs = unit(self.levels)
@@ -59,9 +63,7 @@ class Bench:
         shares = np.ones((len(self.label), 1), np.float32) if shares is None else shares
         if self.flows:
             shares = shares * np.where(self.label == 0, BENIGN_WEIGHT, 1)[:, None].astype(np.float32)
-        return Lesson(
-            self.inputs if inputs is None else inputs, descent.one_hot(self.label, self.classes), shares
-        )
+        return Lesson(self.inputs if inputs is None else inputs, descent.one_hot(self.label, self.classes), shares)
 
     def belief_network(self, inputs: np.ndarray, hidden: Sequence[int]) -> list[Layer]:
         hidden = self.options.hidden or hidden
@@ -96,7 +98,5 @@ class Bench:
             self.rng.permutation(np.flatnonzero(~held))[:most],
             self.rng.permutation(np.flatnonzero(held))[:8192],
         )
-        learn, check = (
-            Lesson(lesson.inputs[rows], lesson.targets[rows], lesson.shares[rows]) for rows in sides
-        )
+        learn, check = (Lesson(lesson.inputs[rows], lesson.targets[rows], lesson.shares[rows]) for rows in sides)
         return learn, check

@@ -1,5 +1,7 @@
 """Ours: MDPCA-DBN with the pieces that measure better, and novelty."""
 
+import numpy as np
+
 from edgeids_models.bundle import CENTRES
 from edgeids_models.centres import Centres, memberships
 from edgeids_trainer.parts.descent import Schedule
@@ -9,17 +11,23 @@ from edgeids_trainer.recipes.bench import Bench, Draft
 from edgeids_trainer.recipes.mdpca_dbn import clusters
 
 SIGMA = 250.0
+CUTS = 400
+TABLE_ROWS = 3_000_000  # How many it goes through, over all epochs.
 LEAST_SHARE = 0.25  # Each network also learns from the other clusters, since it has a say on their rows.
 
 
 def build(bench: Bench) -> Draft:
-    bench.encode("log+quantile")
+    bench.encode("log", cuts=0 if bench.flows else CUTS)
     member, centres, notes = clusters(bench, SIGMA, bench.options.clusters or 2, 16 if bench.flows else 64)
     stacks = [
-        bench.belief_network(bench.inputs[member == one], (64, 32, 16) if bench.flows else (256, 128, 64))
+        bench.belief_network(bench.inputs[member == one], (64, 32, 16) if bench.flows else (128, 64, 32))
         for one in steps(range(member.max() + 1), "pre-training belief networks")
     ]
     shares = memberships(Centres(centres["centres"], centres["cluster"]).nearest(bench.levels), SIGMA).T
     lesson = bench.lesson(shares + LEAST_SHARE)
-    schedule = Schedule(24, rate=0.006, batch=512, decay=0.03, noise=0.02) if bench.flows else Schedule(60)
+    schedule = (
+        Schedule(24, rate=0.006, batch=512, decay=0.03, noise=0.02)
+        if bench.flows
+        else Schedule(int(np.clip(TABLE_ROWS / len(bench.label), 10, 60)), decay=0.03, noise=0.1)
+    )
     return Draft(bench.fit(dense("relu6", stacks), lesson, schedule), {CENTRES: centres}, SIGMA, True, notes)

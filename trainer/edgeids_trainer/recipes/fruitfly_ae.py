@@ -40,9 +40,7 @@ def build(bench: Bench) -> Draft:
 
     widths = bench.options.hidden or fruit_fly_search(smell, bench.options.search, bench.rng)
     schedule = Schedule(15 if bench.flows else 60, rate=0.01)
-    return Draft(
-        bench.fit(_stacked(bench, learn, widths), bench.lesson(), schedule), parts, notes={"widths": widths}
-    )
+    return Draft(bench.fit(_stacked(bench, learn, widths), bench.lesson(), schedule), parts, notes={"widths": widths})
 
 
 def fruit_fly_search(
@@ -52,9 +50,7 @@ def fruit_fly_search(
     swarm, best = START, -np.inf
     for flown in steps(range(0, budget, SWARM), "searching for layer widths"):
         reach = 0.8 * (1 - flown / (2 * budget))
-        flights = np.array(swarm) * np.exp(
-            rng.uniform(-reach, reach, (min(SWARM, budget - flown), len(START)))
-        )
+        flights = np.array(swarm) * np.exp(rng.uniform(-reach, reach, (min(SWARM, budget - flown), len(START))))
         for fly in map(tuple, np.rint(flights).clip(NARROWEST, WIDEST).astype(int).tolist()):
             if (found := smell(fly)) > best:
                 swarm, best = fly, found
@@ -66,9 +62,7 @@ def _stacked(bench: Bench, lesson: Lesson, widths: Sequence[int]) -> Model:
     layers, codes = [], lesson.inputs
     for width in widths:
         coder = dense("sigmoid", [random_layers([codes.shape[1], width, codes.shape[1]], bench.rng)])
-        coder = descent.fit(
-            coder, Lesson(codes, codes, lesson.shares), _TRIAL, bench.rng, descent.reconstruction
-        )
+        coder = descent.fit(coder, Lesson(codes, codes, lesson.shares), _TRIAL, bench.rng, descent.reconstruction)
         layers.append((coder.weights["00/0/w"], coder.weights["00/0/b"]))
         codes = expit(codes @ layers[-1][0] + layers[-1][1])
     head = [widths[-1], *[HEAD] * (bench.options.head == "bpn"), bench.classes]

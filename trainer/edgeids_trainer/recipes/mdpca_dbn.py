@@ -34,15 +34,12 @@ def build(bench: Bench) -> Draft:
     return Draft(model, {CENTRES: centres}, sigma, notes=notes)
 
 
-def clusters(
-    bench: Bench, sigma: float, count: int | None, each: int
-) -> tuple[np.ndarray, Arrays, dict[str, Any]]:
+def clusters(bench: Bench, sigma: float, count: int | None, each: int) -> tuple[np.ndarray, Arrays, dict[str, Any]]:
     """Each row's cluster, the cluster-centre file, and the decision graph."""
     points = np.ascontiguousarray(bench.inputs[:, : described(bench.encoder)])
     found = density_peaks.cluster(points, sigma, bench.rng, count)
     groups = [
-        density_peaks.condense(points[found.member == one], each, bench.rng)[0]
-        for one in range(len(found.peaks))
+        density_peaks.condense(points[found.member == one], each, bench.rng)[0] for one in range(len(found.peaks))
     ]
     cluster = np.repeat(np.arange(len(groups), dtype=np.int16), list(map(len, groups)))
     ranked = (-found.density * found.distance).argsort(kind="stable")

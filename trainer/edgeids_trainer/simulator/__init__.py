@@ -18,7 +18,9 @@ def site(seed: int, number: int) -> Flows:
             benign.live(t, host, t.pick(["thing", "thing", "thing", "desktop", "desktop", "server"]))
         for _ in range(t.pick([0, 0, 1, 1, 2])):
             t.pick(attacks.EPISODES)(t, host)
-    t.pick(attacks.EPISODES)(t, t.lan()[0])  # A host that does nothing else.
+    t.pick(attacks.EPISODES)(t, t.lan()[0])  # A host that does nothing else must not give itself away by that.
+    for host in t.lan(4):
+        t.pick(benign.HABITS)(t, host)
     return exported(t)
 
 

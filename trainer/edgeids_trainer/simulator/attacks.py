@@ -10,19 +10,17 @@ _, SCAN, FLOOD, BRUTE_FORCE, COMMAND = range(len(FLOW_CLASSES))
 LOGIN_PORTS = (22, 22, 22, 23, 23, 21, 2323, 3389, 445, 5900, 3306, 1433)
 
 
-def _probes(
-    t: Traffic, times: np.ndarray, src: Many, dst: np.ndarray, port: Many, proto: int, **more: Many
-) -> None:
+def _probes(t: Traffic, times: np.ndarray, src: Many, dst: np.ndarray, port: Many, proto: int, **more: Many) -> None:
     """Most go unanswered or are refused, in any mixture, and a few find something."""
     count = len(times)
     dst, port = np.broadcast_to(dst, (count, 2)), np.broadcast_to(port, count)
     src = np.broadcast_to(src, (count, 2))
     more = {"label": SCAN, **({"sport": t.odd_port()} if proto != ICMP and t.chance(0.4) else {}), **more}
-    found = t.rng.random(count) < t.log(0.002, 0.5 if proto == ICMP else 0.2)
+    found = t.rng.random(count) < more.pop("alive", t.log(0.002, 0.4 if proto == ICMP else 0.2))
     refused = ~found & (t.rng.random(count) < t.pick([0, 0, 0.05, 0.3, 0.9, 1])) & (proto == TCP)
     silent = ~found & ~refused
 
-    def among(rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    def among(rows: np.ndarray) -> tuple[np.ndarray, Many, Many, Many]:
         return times[rows], src[rows], dst[rows], port[rows]
 
     t.fail(*among(refused), **more)
@@ -30,12 +28,20 @@ def _probes(
         t.fail(*among(silent), t.pick([1, 1, 1, 2, 2, 3, 5]), **more)
     else:
         packets = t.pick([1, 1, 2, 3])
-        t.send(*among(silent), packets, t.log(28, 400), (packets - 1) * t.log(0.1, 3), proto=proto, **more)
+        t.send(*among(silent), packets, t.log(28, 400), (packets - 1) * t.log(0.1, 30), proto=proto, **more)
     if proto == TCP and t.chance(0.5):  # Half-open.
-        half = {"dst_packets": 1, "dst_bytes": 44, "state": State.RESET}
+        half: dict[str, Many] = {"dst_packets": 1, "dst_bytes": 44, "state": State.RESET}
         t.send(*among(found), 2, 42, t.log(1e-4, 0.2), proto=TCP, **half, **more)
     else:
-        t.talk(*among(found), t.log(1, 200), t.log(1, 400), t.log(0.001, 5), proto=proto, **more)
+        t.talk(
+            *among(found),
+            t.log(1, 200),
+            t.log(1, 400),
+            t.log(0.001, 60),
+            proto=proto,
+            turns=t.whole(1, 3),
+            **more,
+        )
 
 
 def _pace(t: Traffic, count: int, gap: float) -> np.ndarray:
@@ -47,20 +53,24 @@ def _pace(t: Traffic, count: int, gap: float) -> np.ndarray:
 def sweep(t: Traffic, host: np.ndarray) -> None:
     """One port, or a few, on many hosts."""
     proto = t.pick([TCP] * 6 + [UDP, ICMP])
-    usual = (*LOGIN_PORTS, 80, 80, 443, 8080, 81, 5555, 37215, 502, 1883, 25)
+    usual: tuple[int, ...] = (*LOGIN_PORTS, 80, 80, 443, 8080, 81, 5555, 37215, 502, 1883, 25)
     usual = usual if proto == TCP else (53, 123, 161, 137, 1900, 5060, 5683)
     ports = [t.pick(usual) if t.chance(0.65) else t.odd_port() for _ in range(t.pick([1, 1, 1, 2, 4]))]
     gap = t.log(3e-4, 2) if t.chance(0.7) else t.log(2, 150)
     times = _pace(t, int(t.log(40, 4000 if gap < 0.02 else 700)), gap)
     count = -(-len(times) // len(ports))
-    targets = t.lan(count) if t.chance(0.4) else t.wan(count, block=t.chance(0.4))
+    inside = t.chance(0.45)
+    targets = t.lan(count) if inside else t.wan(count, block=t.chance(0.4))
     if t.chance(0.5):
         order = np.arange(len(times))
         targets, port = targets[order // len(ports)], np.array(ports)[order % len(ports)]
     else:
         targets, port = t.some(targets, len(times)), t.rng.choice(ports, len(times))
     # Pools of time and name servers are wide too, so a sweep of those ports shows later.
-    _probes(t, times, host, targets, port, proto, unclear=30 if {53, 123} & set(ports) else 4)
+    own: dict[str, float] = {"unclear": 30 if {53, 123} & set(ports) else 4}
+    if inside and t.chance(0.6 if proto == ICMP else 0.15):  # A full network looks like polling, at first.
+        own = {"unclear": 28 * len(ports), "alive": min(t.rng.uniform(0.3, 1.3), 1)}
+    _probes(t, times, host, targets, port, proto, **own)
 
 
 def port_scan(t: Traffic, host: np.ndarray) -> None:
@@ -101,7 +111,7 @@ def flood(t: Traffic, host: np.ndarray) -> None:
         sources = t.wan(count) if t.chance(0.6) and kind != "http" else t.some(t.wan(t.whole(10, 300)), count)
         host, victim = sources, t.pick([host, victim])
     port = t.pick([80, 80, 443, 53, 22, 1883, t.odd_port(), t.odd_port()])
-    own = {"label": FLOOD, "unclear": 25 if crowd else 12}
+    own = {"label": FLOOD, "unclear": 30}
     if kind == "http":
         sizes = t.log(1, 500), t.log(1, 2000), t.vary(t.log(0.002, 60), 0.3, count)
         t.talk(times, host, victim, t.pick([80, 80, 443, 8080]), *sizes, label=FLOOD, unclear=150)
@@ -112,9 +122,7 @@ def flood(t: Traffic, host: np.ndarray) -> None:
     elif t.chance(0.25):  # The victim answers each SYN, and waits.
         answers = t.whole(1, 6)
         waits = {"dst_packets": answers, "dst_bytes": 44 * answers, "state": State.OPEN}
-        t.send(
-            times, host, victim, port, t.whole(1, 2), 44, 2 ** (answers - 1) - 1, proto=TCP, **waits, **own
-        )
+        t.send(times, host, victim, port, t.whole(1, 2), 44, 2 ** (answers - 1) - 1, proto=TCP, **waits, **own)
     else:
         t.fail(times, host, victim, port, t.pick([0, 1, 1]), **own)
 
@@ -138,9 +146,7 @@ def torrent_of_packets(t: Traffic, host: np.ndarray) -> None:
             "state": State.REFUSED * (proto == TCP and back.any()),
         }
         victim = t.pick([t.wan, t.wan, t.lan])()
-        t.send(
-            times, host, victim, port, packets, size, seconds, proto=proto, label=FLOOD, unclear=0, **reply
-        )
+        t.send(times, host, victim, port, packets, size, seconds, proto=proto, label=FLOOD, unclear=0, **reply)
 
 
 def guessing(t: Traffic, host: np.ndarray) -> None:
@@ -150,11 +156,7 @@ def guessing(t: Traffic, host: np.ndarray) -> None:
     gap = t.log(0.03, 30 if login else 0.5 if port in (80, 443) else 4)
     times = _pace(t, int(t.log(30, 600)), gap)
     count, spread = len(times), t.pick([0.005, 0.02, 0.06, 0.15 if login else 0.02])
-    up, down = (
-        (t.log(700, 3500), t.log(1200, 5000))
-        if port in (22, 443, 3389)
-        else (t.log(20, 900), t.log(50, 1500))
-    )
+    up, down = (t.log(700, 3500), t.log(1200, 5000)) if port in (22, 443, 3389) else (t.log(20, 900), t.log(50, 1500))
     sizes = t.vary(up, spread, count), t.vary(down, spread, count), t.vary(t.log(0.05, 25), 0.3, count)
     victim = t.pick([t.lan, t.wan])()
     src, dst = (t.wan(), host) if t.chance(0.3) else (host, victim)
@@ -173,14 +175,10 @@ def calling_home(t: Traffic, host: np.ndarray) -> None:
     for _ in range(t.pick([1, 1, 1, 2, 4])):
         server, port = _server(t, 0.25)
         web = port in (80, 443)
-        times = t.every(
-            t.log(2, 130 if web else 900), t.pick([0.02, 0.1, 0.4, 0.9]), start, int(t.log(10, 500))
-        )
+        times = t.every(t.log(2, 130 if web else 900), t.pick([0.02, 0.1, 0.4, 0.9]), start, int(t.log(10, 500)))
         up = t.rng.random(len(times)) < answered * (not web)
         t.fail(times[~up], host, server, port, tries, label=COMMAND, unclear=2)
-        sizes = (
-            t.vary(t.log(low, high), 0.1, int(up.sum())) for low, high in ((4, 300), (1, 500), (0.1, 20))
-        )
+        sizes = (t.vary(t.log(low, high), 0.1, int(up.sum())) for low, high in ((4, 300), (1, 500), (0.1, 20)))
         t.talk(times[up], host, server, port, *sizes, turns=t.whole(1, 4), label=COMMAND)
 
 
@@ -193,6 +191,16 @@ def beacon(t: Traffic, host: np.ndarray) -> None:
     spread = t.pick([0, 0.03, 0.2])
     sizes = (t.vary(t.log(low, high), spread, len(times)) for low, high in ((4, 1500), (2, 2000), (0.03, 10)))
     t.talk(times, host, server, port, *sizes, proto=proto, turns=t.whole(1, 5), label=COMMAND, unclear=5)
+
+
+def tunnel(t: Traffic, host: np.ndarray) -> None:
+    """Commands and data carried in long DNS names."""
+    times = t.every(t.log(0.05, 5), t.pick([0.02, 0.3]), t.moment(), t.whole(100, 900))
+    sizes = (
+        t.vary(t.log(low, high), t.pick([0.01, 0.1]), len(times))
+        for low, high in ((110, 260), (130, 400), (0.005, 0.3))
+    )
+    t.talk(times, host, t.pick([t.lan, t.wan])(), 53, *sizes, proto=UDP, label=COMMAND, unclear=30)
 
 
 def dropper(t: Traffic, host: np.ndarray) -> None:
@@ -220,5 +228,5 @@ def dropper(t: Traffic, host: np.ndarray) -> None:
 EPISODES: list[Habit] = [
     *(sweep, sweep, sweep, sweep, port_scan, port_scan, port_scan, random_scan, probing),
     *(flood, flood, flood, torrent_of_packets, torrent_of_packets, guessing, guessing, guessing),
-    *(calling_home, calling_home, calling_home, calling_home, calling_home, beacon, beacon, dropper),
+    *(calling_home, calling_home, calling_home, calling_home, calling_home, beacon, beacon, tunnel, dropper),
 ]

@@ -75,7 +75,7 @@ def dead_service(t: Traffic, host: np.ndarray) -> None:
     """A printer that is off, or a cloud that was shut down: tried for ever, and in no hurry."""
     if t.chance(0.55):
         port = t.pick([80, 443, 631, 9100, 445, 1883, 502, 7680, 8009, t.odd_port()])
-        t.fail(t.every(t.log(5, 900), 0.1, t.moment(), 150), host, t.lan(), port, t.whole(0, 6))
+        t.fail(t.every(t.log(1, 900), 0.3, t.moment(), 150), host, t.lan(), port, t.whole(0, 6))
     else:
         port = t.pick([443, 443, 80, 8883, 1883, 5223])
         gap = t.log(180, 3600) if port in (80, 443) else t.log(10, 1200)
@@ -121,9 +121,7 @@ def keep_alive(t: Traffic, host: np.ndarray) -> None:
 
 def local_polling(t: Traffic, host: np.ndarray) -> None:
     """Modbus, SNMP, ping or HTTP, to a few devices on a steady beat, of which some are off."""
-    port, proto = t.pick(
-        [(502, TCP), (502, TCP), (80, TCP), (161, UDP), (0, ICMP), (47808, UDP), (t.odd_port(), TCP)]
-    )
+    port, proto = t.pick([(502, TCP), (502, TCP), (80, TCP), (161, UDP), (0, ICMP), (47808, UDP), (t.odd_port(), TCP)])
     count, gap = int(t.log(1, 25)), t.log(0.5, 300)
     up, down, start = t.log(12, 300), t.log(12, 30000 if port == 80 else 400), t.moment(0.8)
     for device in t.lan(count):
@@ -137,14 +135,39 @@ def local_polling(t: Traffic, host: np.ndarray) -> None:
 
 def pings(t: Traffic, host: np.ndarray) -> None:
     times, turns = t.every(t.log(10, 600), most=200), t.whole(1, 10)
-    if t.chance(0.75):
-        t.talk(
-            times, host, t.wan(), 0, 56 * turns, 56 * turns, turns * t.log(0.002, 1), proto=ICMP, turns=turns
-        )
-    else:
+    if t.chance(0.25):  # Left running, as mtr is, with most of its packets expiring on the way.
+        seconds = t.log(30, 10000, len(times[:2]))
+        packets = seconds * t.log(0.2, 30)
+        back = np.ceil(packets * t.log(0.03, 1))
         t.send(
-            times, host, t.wan(), t.odd_port(), turns, t.log(40, 300), turns - 1, proto=t.pick([ICMP, UDP])
+            times[:2],
+            host,
+            t.wan(),
+            0,
+            packets,
+            70,
+            seconds,
+            proto=ICMP,
+            dst_packets=back,
+            dst_bytes=70 * back,
         )
+    elif t.chance(0.75):
+        t.talk(times, host, t.wan(), 0, 56 * turns, 56 * turns, turns * t.log(0.002, 1), proto=ICMP, turns=turns)
+    else:
+        t.send(times, host, t.wan(), t.odd_port(), turns, t.log(40, 300), turns - 1, proto=t.pick([ICMP, UDP]))
+
+
+def latency_survey(t: Traffic, host: np.ndarray) -> None:
+    """Games, VPNs and speed tests ping many servers to find the nearest. Most answer."""
+    servers, turns = t.wan(int(t.log(10, 400))), t.whole(1, 5)
+    port, proto = t.pick([(0, ICMP), (0, ICMP), (t.whole(1024, 65000), UDP)])
+    times, up = (
+        t.burst(t.moment(), len(servers), t.log(0.005, 10)),
+        t.rng.random(len(servers)) < t.rng.uniform(0.7, 1),
+    )
+    size = turns * t.log(8, 100)
+    t.talk(times[up], host, servers[up], port, size, size, turns * t.log(0.01, 1), proto=proto, turns=turns)
+    t.send(times[~up], host, servers[~up], port, turns, 28 + size / turns, turns - 1, proto=proto)
 
 
 def administration(t: Traffic, host: np.ndarray) -> None:
@@ -154,9 +177,7 @@ def administration(t: Traffic, host: np.ndarray) -> None:
     times = t.every(t.log(45, 1800), 0.02) if scripted else t.burst(t.moment(), t.whole(1, 40), t.log(1, 900))
     count, spread = len(times), 0.1 if scripted else 1.5
     sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((500, 2e4), (500, 2e5), (0.05, 200)))
-    t.talk(
-        times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(4, 60), spread, count)
-    )
+    t.talk(times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(4, 60), spread, count))
 
 
 def browsing(t: Traffic, host: np.ndarray) -> None:
@@ -182,14 +203,8 @@ def browsing(t: Traffic, host: np.ndarray) -> None:
 def downloads(t: Traffic, host: np.ndarray) -> None:
     """Firmware, packages, video segments and backups: large, fast, and often many in a row."""
     count, segments = int(t.log(1, 150)), t.chance(0.3)
-    times = (
-        t.every(t.log(2, 10), 0.1, t.moment(), count)
-        if segments
-        else t.burst(t.moment(), count, t.log(0.1, 20))
-    )
-    size = t.vary(
-        t.log(3e5, 5e6) if segments else t.log(5e3, 3e8 / count), 0.25 if segments else 1.3, len(times)
-    )
+    times = t.every(t.log(2, 10), 0.1, t.moment(), count) if segments else t.burst(t.moment(), count, t.log(0.1, 20))
+    size = t.vary(t.log(3e5, 5e6) if segments else t.log(5e3, 3e8 / count), 0.25 if segments else 1.3, len(times))
     up, down = (size, 3000) if t.chance(0.25) else (t.log(200, 3000), size)
     port, proto = t.pick([(443, TCP), (443, TCP), (80, TCP), (443, UDP), (t.odd_port(), TCP)])
     acks = np.maximum(size / 1400 / t.log(2, 30), 2) if proto == UDP else 2
@@ -225,9 +240,12 @@ def discovery(t: Traffic, host: np.ndarray) -> None:
         times, packets = t.every(t.log(3, 300), 0.5, most=150), t.whole(1, 8)
         ports = t.rng.integers(32768, 65000, len(times)) if t.chance(0.7) else t.pick([137, 5353, 5351, 1900])
         own = {"sport": t.pick([1900, 5353, 3702])} if t.chance(0.6) else {}
-        t.send(
-            times, host, t.some(askers, len(times)), ports, packets, t.log(100, 450), t.log(0.001, 3), **own
-        )
+        t.send(times, host, t.some(askers, len(times)), ports, packets, t.log(100, 450), t.log(0.001, 3), **own)
+    if t.chance(0.4):  # A reply for each service that a device offers, each from a new port.
+        rounds, each = t.every(t.log(30, 900), 0.5, most=12), t.whole(3, 24)
+        times = np.concatenate([t.burst(start, each, t.log(1e-4, 0.1)) for start in rounds])
+        ports = t.rng.integers(32768, 65000, len(rounds)).repeat(each)
+        t.send(times, host, askers[0], ports, 1, t.vary(t.log(250, 600), 0.05, len(times)), 0)
     if t.chance(0.4):
         times, packets = t.burst(t.moment(), t.whole(5, 200), t.log(0.1, 100)), t.whole(1, 5)
         others = t.some(t.wan(t.whole(1, 100)) if t.chance(0.5) else askers, len(times))
@@ -279,16 +297,12 @@ def peer_to_peer(t: Traffic, host: np.ndarray) -> None:
 
 def serving(t: Traffic, host: np.ndarray) -> None:
     """A busy server, with many clients near or far."""
-    port, proto = t.pick(
-        [(53, UDP), (53, UDP), (123, UDP), (80, TCP), (443, TCP), (1883, TCP), (t.odd_port(), TCP)]
-    )
+    port, proto = t.pick([(53, UDP), (53, UDP), (123, UDP), (80, TCP), (443, TCP), (1883, TCP), (t.odd_port(), TCP)])
     clients = t.pick([t.lan, t.wan])(int(t.log(8, 400)))
     times = t.burst(t.moment(), t.whole(200, 1500), t.log(0.01 if proto == UDP else 0.05, 5))
     count, spread = len(times), 0.3 if proto == UDP else 1.2
     usual = (45, 120, 0.002) if proto == UDP else (600, 6000, 0.5)
-    t.talk(
-        times, t.some(clients, count), host, port, *(t.vary(one, spread, count) for one in usual), proto=proto
-    )
+    t.talk(times, t.some(clients, count), host, port, *(t.vary(one, spread, count) for one in usual), proto=proto)
 
 
 def file_transfer(t: Traffic, host: np.ndarray) -> None:
@@ -318,15 +332,15 @@ _COMMON: dict[Habit, float] = {
     cloud_polling: 0.75,
 }
 DEVICES: dict[str, dict[Habit, float]] = {
-    "thing": _COMMON
-    | {keep_alive: 0.6, outage: 0.2, dead_service: 0.15, pings: 0.2, downloads: 0.2, streaming: 0.2},
+    "thing": _COMMON | {keep_alive: 0.6, outage: 0.2, dead_service: 0.15, pings: 0.2, downloads: 0.2, streaming: 0.2},
     "desktop": _COMMON
     | {browsing: 1, downloads: 0.7, keep_alive: 0.8, streaming: 0.4, administration: 0.5, peer_to_peer: 0.25}
-    | {dead_service: 0.3, outage: 0.15, file_transfer: 0.2},
+    | {latency_survey: 0.15, dead_service: 0.3, outage: 0.15, file_transfer: 0.2},
     "server": _COMMON
     | {serving: 0.6, local_polling: 0.7, administration: 0.6, resolver: 0.2, downloads: 0.5, pings: 0.3}
     | {file_transfer: 0.2, dead_service: 0.2},
 }
+HABITS = list(dict.fromkeys(habit for habits in DEVICES.values() for habit in habits))
 
 
 def live(t: Traffic, host: np.ndarray, device: str) -> None:

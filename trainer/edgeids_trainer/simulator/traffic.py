@@ -45,9 +45,7 @@ class Traffic:
     def moment(self, early: float = 0.3) -> float:
         return self.rng.uniform(0, 120) if self.chance(early) else self.rng.uniform(0, 0.85 * self.span)
 
-    def every(
-        self, gap: float, jitter: float = 0.02, start: float | None = None, most: int = 600
-    ) -> np.ndarray:
+    def every(self, gap: float, jitter: float = 0.02, start: float | None = None, most: int = 600) -> np.ndarray:
         start = self.rng.uniform(0, min(gap, self.span)) if start is None else start
         count = int(np.clip((self.span - start) / gap, 1, most))
         return start + np.concatenate([[0], self.vary(gap, jitter, count - 1).cumsum()])
@@ -80,9 +78,7 @@ class Traffic:
     def odd_port(self) -> int:
         return self.whole(1024, 65000) if self.chance(0.88) else self.whole(2, 1023)
 
-    def add(
-        self, times: np.ndarray, src: Many, dst: Many, port: Many, proto: int, label: int = 0, **own: Many
-    ) -> None:
+    def add(self, times: np.ndarray, src: Many, dst: Many, port: Many, proto: int, label: int = 0, **own: Many) -> None:
         """An attack's first `unclear` flows look like any others, so they are left unlabelled."""
         count, unclear = len(times), own.pop("unclear", 3)
         if proto == ICMP:
@@ -100,9 +96,7 @@ class Traffic:
         }
         for side in ("src", "dst"):
             columns[f"{side}_packets"] = np.rint(columns[f"{side}_packets"])
-            columns[f"{side}_bytes"] = np.rint(
-                columns[f"{side}_bytes"] + 20 * self.v6 * columns[f"{side}_packets"]
-            )
+            columns[f"{side}_bytes"] = np.rint(columns[f"{side}_bytes"] + 20 * self.v6 * columns[f"{side}_packets"])
         filled = {name: np.empty(count, dtype) for name, dtype in DTYPES.items()}
         for name, column in filled.items():
             column[:] = columns[name]

@@ -1,0 +1,1 @@
+"""Responders: one policy, enforced on OpenFlow switches or in nftables."""

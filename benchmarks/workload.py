@@ -1,0 +1,55 @@
+"""Makes the benchmarks' input: real Zeek logs laid side by side as the traffic of some hundred hosts."""
+
+import gzip
+import re
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+CACHE = Path(".cache/benchmarks")
+_WHOLE = re.compile(r"_p$|bytes$|pkts$")
+_PRIVATE = re.compile(r"^(192\.168|10\.\d+|172\.16)\.\d+\.")
+
+
+def _records(path):
+    """A Zeek TSV log's records as Zeek would write them in JSON, and whether each is labelled malicious."""
+    for line in gzip.open(path, "rt"):
+        cells = re.split(r"\t|   ", line.rstrip("\n"))
+        if cells[0] == "#fields":
+            names = cells[1:]
+        elif not line.startswith("#"):
+            record = {}
+            for name, cell in zip(names, cells, strict=False):
+                if cell not in ("-", "(empty)") and "label" not in name and name != "_node_name":
+                    kind = float if name in ("ts", "duration") else int if _WHOLE.search(name) else str
+                    record[name] = cell == "T" if name.startswith("local_") else kind(cell)
+            yield record, "Malicious" in line
+
+
+def zeek_json(captures, count, seed=0):
+    """A file of so many records, in order of their ends, and one with their labels beside it."""
+    path = CACHE / f"zeek-{count}-{seed}.json"
+    if path.exists():
+        return path
+    logs = [list(_records(one)) for one in sorted(Path(captures).rglob("*.conn.log.gz"))]
+    if not logs:
+        raise SystemExit(f"there is no *.conn.log.gz under {captures}")
+    rng, rows, site = np.random.default_rng(seed), [], 0
+    while len(rows) < count:
+        log = logs[site % len(logs)]
+        first = int(rng.integers(max(len(log) - 6000, 1)))
+        part = log[first : first + min(6000, count - len(rows))]
+        shift = 1.7e9 + rng.uniform(0, 3600) - part[0][0]["ts"]
+        for record, hostile in part:
+            moved = {
+                end: _PRIVATE.sub(f"10.{site // 250}.{site % 250}.", record[end]) for end in ("id.orig_h", "id.resp_h")
+            }
+            start = round(record["ts"] + shift, 6)
+            rows.append((start + record.get("duration", 0), orjson.dumps(record | moved | {"ts": start}), hostile))
+        site += 1
+    rows.sort()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    np.save(path.with_suffix(".npy"), [hostile for _, _, hostile in rows])
+    path.write_bytes(b"".join(line + b"\n" for _, line, _ in rows))
+    return path

@@ -1,0 +1,141 @@
+"""The commands that work on files: train and evaluate."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from edgeids_agent.cli import options
+from edgeids_agent.cli.gateway import files
+from edgeids_agent.cli.options import setting
+from edgeids_streams.errors import UserError, missing_extra
+from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
+
+
+def _widths(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
+    if text and not all(width.strip().isdecimal() and 0 < int(width) <= 4096 for width in text.split(",")):
+        raise click.BadParameter("write widths from 1 to 4096, as 40,20,10")
+    return tuple(map(int, text.split(","))) if text else None
+
+
+def need_trainer_extra(purpose: str) -> None:
+    from importlib.util import find_spec
+
+    if not all(map(find_spec, ("tensorflow", "sklearn", "flask"))):
+        raise missing_extra("trainer", purpose)
+
+
+@click.command()
+@files
+@click.option("-o", "--output", required=True, metavar="BUNDLE", help="Where to write it. Its kit goes beside it.")
+@setting("--recipe", type=click.Choice(RECIPES), default="default", help="The kind of model.")
+@setting("--from", "start", metavar="BUNDLE", help="Fit this model to the files, in place of training a new one.")
+@setting("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="The same seed gives the same model.")
+@setting(
+    "--false-alarm-rate",
+    type=click.FloatRange(0, 0.5),
+    metavar="R",
+    help="The share of held-out benign rows that novelty may flag.  [default: 0.0005]",
+)
+@setting(
+    "--simulate",
+    type=click.IntRange(0),
+    default=SITES,
+    metavar="SITES",
+    help="Simulated sites to add to captures.",
+)
+@setting("--hidden", callback=_widths, metavar="N,N,...", help="The widths of the hidden layers.")
+@setting("--epochs", type=click.IntRange(1), help="Passes over the rows.")
+@setting("--scaling", type=click.Choice(SCALINGS), help="How numbers become inputs.")
+@setting("--balance", type=click.Choice(BALANCING), help="How rare classes are made up for.")
+@setting(
+    "--clusters",
+    type=click.IntRange(1, 16),
+    metavar="K",
+    help="For MDPCA; by default, from the gap in gamma.",
+)
+@setting(
+    "--pca",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="SHARE",
+    help="The variance that PCA keeps.",
+)
+@setting("--pretrain/--no-pretrain", default=True, help="Without it, a belief network is a plain MLP.")
+@setting("--imputer", type=click.Choice(["fcmrp", "rkmc"]), default="fcmrp", help="For fruitfly-ae.")
+@setting("--head", type=click.Choice(["bpn", "softmax"]), default="bpn", help="For fruitfly-ae.")
+@setting("--search", type=click.IntRange(1), default=12, help="For fruitfly-ae: how many widths to try.")
+@setting("--rules", type=click.IntRange(0, 1024), default=64, help="For anfis-resnet; 0 is a plain ResNet.")
+@setting("--width", type=click.IntRange(1, 64), default=8, help="For anfis-resnet: the first stage's channels.")
+@options.reading
+@options.common
+def train(files: tuple[str, ...], output: str, start: str | None, simulate: int, expected: Any, **choices: Any) -> None:
+    """Train a model on labelled captures or tables."""
+    need_trainer_extra("Training")
+    if output == "builtin" or Path(output).is_dir() or not os.access(Path(output).parent, os.W_OK):
+        raise UserError(f"cannot write {output}; name a file in a folder that you can write to")
+    os.environ.pop("OPENBLAS_NUM_THREADS", None)
+    from edgeids_models.scorer import Scorer
+    from edgeids_streams.problems import Problems, log
+    from edgeids_trainer import examples, kit
+
+    chosen, problems, base = Options(**choices), Problems(), kit.load(start) if start else None
+    batches: list[Any] = list(
+        examples.read_whole(files, Scorer(base[0]).expects(expected) if base else expected, problems)
+    )
+    if not batches:
+        raise UserError("the files hold no records")
+    from edgeids_trainer import adapting, training
+
+    if base:
+        made = adapting.adapt(*base, batches, chosen)
+    elif hasattr(batches[0], "columns"):
+        made = training.train(examples.from_tables(batches), chosen)
+    elif all((batch.label < 0).all() for batch in batches):
+        raise UserError("no flow has a label; to fit the built-in model to unlabelled logs, add --from builtin")
+    else:
+        made = training.train(examples.from_flows(batches, simulate, chosen.seed), chosen)
+    kit.save(output, *made)
+    log.info("wrote %s (%d KB) and its kit; %s", output, Path(output).stat().st_size >> 10, problems.summary())
+
+
+@click.command()
+@files
+@setting(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write a page.",
+)
+@setting("--benign", is_flag=True, help="Flows with no label are benign.")
+@setting("--offender", multiple=True, metavar="ADDRESS", help="Flows with no label from this host are attacks.")
+@setting("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+@options.detecting
+@options.reading
+@options.common
+def evaluate(
+    files: tuple[str, ...],
+    report: Path | None,
+    benign: bool,
+    offender: Any,
+    as_json: bool,
+    detection: Any,
+    expected: Any,
+) -> None:
+    """Score labelled files as an agent would, and print the figures."""
+    from edgeids_trainer import evaluation
+
+    if report:
+        from edgeids_trainer.report import write_report
+    found = evaluation.evaluate(files, detection, expected, benign, offender, keep_features=bool(report))
+    if as_json:
+        import json
+
+        figures = found.figures
+        click.echo(
+            json.dumps(figures.summary() | {"classes": figures.by_class(), "confusion_matrix": figures.matrix.tolist()})
+        )
+    else:
+        evaluation.print_tables(evaluation.tables(found))
+    if report:
+        write_report(found, detection.model, list(files), report)

@@ -1,0 +1,135 @@
+"""The JSON API. docs/console.md lists it."""
+
+from typing import Any, TypeVar
+
+import flask
+import msgspec
+from flask import g, request
+from werkzeug.exceptions import HTTPException
+
+from edgeids_streams.errors import UserError
+from edgeids_trainer.service import incidents, labels, versions
+
+MAX_PAGE = 1000
+
+blueprint = flask.Blueprint("api", __name__, url_prefix="/api")
+T = TypeVar("T")
+Answer = Any
+
+
+class _Body(msgspec.Struct, forbid_unknown_fields=True):
+    pass
+
+
+class _Feedback(_Body):
+    label: str
+    alert: str | None = None
+    agent: str | None = None
+    host: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+
+class _Snooze(_Body):
+    hours: float
+
+
+class _Rollback(_Body):
+    version: int | None = None
+
+
+def _body(kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(request.get_data() or b"{}", type=kind)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"the request's JSON is wrong: {error}") from None
+
+
+def number(name: str, default: int, highest: int) -> int:
+    text = request.values.get(name) or str(default)
+    if not text.isdecimal() or len(text) > 12 or int(text) > highest:
+        raise UserError(f"{name} is a whole number from 0 to {highest}")
+    return int(text)
+
+
+def wanted(state: str = "all") -> incidents.Filter:
+    given = (request.args.get(name, "").strip() for name in ("gateway", "class", "host"))
+    return incidents.Filter(*given, state=request.args.get("state") or state, hours=number("hours", 0, 10**6))  # type: ignore[misc, arg-type]
+
+
+@blueprint.errorhandler(UserError)
+@blueprint.errorhandler(OverflowError)
+def _mistake(error: Exception) -> Answer:
+    return {"error": str(error)}, 400
+
+
+@blueprint.errorhandler(HTTPException)
+def _refusal(error: HTTPException) -> Answer:
+    return {"error": error.description}, error.code
+
+
+@blueprint.get("/incidents")
+def list_incidents() -> Answer:
+    return incidents.listing(g.store, wanted(), number("limit", 100, MAX_PAGE), number("offset", 0, 10**9))
+
+
+@blueprint.get("/incidents/<path:alert_id>")
+def incident(alert_id: str) -> Answer:
+    found = incidents.find(g.store, alert_id) or flask.abort(404, "there is no such incident")
+    return found | {"labels": labels.listing(g.store, alert_id)}
+
+
+@blueprint.post("/incidents/<alert_id>/acknowledge")
+def acknowledge(alert_id: str) -> Answer:
+    incidents.acknowledge(g.store, alert_id)
+    return incident(alert_id)
+
+
+@blueprint.post("/incidents/<alert_id>/snooze")
+def snooze(alert_id: str) -> Answer:
+    incidents.snooze(g.store, alert_id, _body(_Snooze).hours)
+    return incident(alert_id)
+
+
+@blueprint.post("/feedback")
+def feedback() -> Answer:
+    return labels.find(g.store, labels.give(g.store, **msgspec.structs.asdict(_body(_Feedback)))), 202
+
+
+@blueprint.get("/labels")
+def list_labels() -> Answer:
+    return labels.listing(g.store, limit=number("limit", 200, MAX_PAGE))
+
+
+@blueprint.route("/labels/<label_id>", methods=["GET", "DELETE"])
+def label(label_id: str) -> Answer:
+    if request.method == "DELETE":
+        labels.revoke(g.store, label_id)
+    return labels.find(g.store, label_id)
+
+
+@blueprint.get("/agents")
+def agents() -> Answer:
+    return incidents.fleet(g.store)
+
+
+@blueprint.delete("/agents/<name>")
+def forget(name: str) -> Answer:
+    incidents.forget_agent(g.store, name)
+    return {}
+
+
+@blueprint.get("/models")
+def models() -> Answer:
+    return versions.listing(g.store)
+
+
+@blueprint.post("/models/retrain")
+def retrain() -> Answer:
+    versions.ask_to_retrain(g.store)
+    return {}, 202
+
+
+@blueprint.post("/models/rollback")
+def roll_back() -> Answer:
+    return {"version": versions.roll_back(g.store, _body(_Rollback).version)}

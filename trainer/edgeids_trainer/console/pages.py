@@ -1,0 +1,183 @@
+"""The pages, rendered on the server."""
+
+import csv
+import io
+import time
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+import flask
+from flask import g, request
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import HTTPException
+
+from edgeids_streams.errors import UserError
+from edgeids_trainer.console.api import number, wanted
+from edgeids_trainer.service import incidents, labels, versions
+
+PAGE, BARS = 50, 48
+MAX_EXPORT = 100_000
+SEVERITIES = {1: "high", 2: "medium", 3: "low"}
+_EXPORTED = ["id", "gateway", "class", "host", "severity", "state", "seen", "flows", "reason", "verdict"]
+
+blueprint = flask.Blueprint("pages", __name__)
+
+
+@blueprint.app_template_filter()
+def utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(seconds))
+
+
+@blueprint.app_template_filter()
+def ago(seconds: float) -> str:
+    age = max(time.time() - seconds, 0)
+    size, unit = next((one for one in ((86400, "d"), (3600, "h"), (60, "min")) if age >= 2 * one[0]), (1, "s"))
+    return f"{age // size:.0f} {unit} ago"
+
+
+@blueprint.app_context_processor
+def _shared() -> dict[str, Any]:
+    return {"severities": SEVERITIES, "now": time.time()}
+
+
+def _back() -> ResponseReturnValue:
+    """To the page that the form was on, and never to another site."""
+    parts = urlsplit(request.referrer or "/")
+    return flask.redirect("/" + parts.path.lstrip("/\\") + (f"?{parts.query}" if parts.query else ""), 303)
+
+
+@blueprint.errorhandler(UserError)
+def _mistake(error: UserError) -> ResponseReturnValue:
+    if request.method == "GET":
+        return flask.render_template("error.html", message=str(error)), 400
+    flask.flash(str(error)[:300], "error")
+    return _back()
+
+
+@blueprint.errorhandler(HTTPException)
+def _refusal(error: HTTPException) -> ResponseReturnValue:
+    return flask.render_template("error.html", message=error.description), error.code or 500
+
+
+def _classes() -> tuple[str, ...]:
+    return versions.current(g.store)[1].manifest.classes[1:]
+
+
+def _agents() -> list[str]:
+    return [row["name"] for row in g.store.rows("SELECT name FROM agents ORDER BY name")]
+
+
+@blueprint.get("/")
+def index() -> str:
+    chosen, page = wanted("to review"), max(number("page", 1, 10**6), 1)
+    start, step, bars = incidents.timeline(g.store, chosen, BARS)
+    found = {
+        "rows": incidents.listing(g.store, chosen, PAGE, PAGE * (page - 1)),
+        "total": sum(map(sum, bars)),
+    }
+    query = {key: value for key in ("gateway", "class", "host", "state", "hours") if (value := request.args.get(key))}
+    chart = {"start": start, "step": step, "bars": bars, "peak": max(*map(sum, bars), 1)}
+    choices = {"classes": _classes(), "agents": _agents(), "states": incidents.STATES}
+    return flask.render_template(
+        "incidents.html", chosen=chosen, page=page, size=PAGE, query=query, **found, **chart, **choices
+    )
+
+
+@blueprint.get("/incidents.csv")
+def export() -> flask.Response:
+    buffer = io.StringIO()
+    writer = csv.writer(buffer)
+    writer.writerow(_EXPORTED)
+    for row in incidents.listing(g.store, wanted("to review"), MAX_EXPORT):
+        row["seen"] = datetime.fromtimestamp(row["seen"], UTC).isoformat()
+        writer.writerow(_inert(row[key]) for key in _EXPORTED)
+    return flask.Response(
+        buffer.getvalue(),
+        mimetype="text/csv",
+        headers={"Content-Disposition": "attachment; filename=incidents.csv"},
+    )
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return (
+        f"'{cell}"
+        if isinstance(cell, str) and (cell.lstrip()[:1] in tuple("=+-@") or cell[:1] in tuple("\t\r\n"))
+        else cell
+    )
+
+
+@blueprint.get("/incidents/<path:alert_id>")
+def incident(alert_id: str) -> str:
+    found = incidents.find(g.store, alert_id) or flask.abort(404, "There is no such incident. It may have aged out.")
+    metadata = found["alert"]["alert"]["metadata"]
+    examples = [cells for line in metadata.get("examples", []) if len(cells := line.split()) == 11]
+    return flask.render_template(
+        "incident.html",
+        one=found,
+        metadata=metadata,
+        examples=examples,
+        labels=labels.listing(g.store, alert_id),
+        classes=_classes(),
+    )
+
+
+@blueprint.post("/act")
+def act() -> ResponseReturnValue:
+    """One action, on one incident or on a selection."""
+    action, chosen = request.form.get("action", ""), request.form.getlist("id")
+    if not chosen:
+        raise UserError("Select an incident first.")
+    with g.store:
+        for alert_id in chosen:
+            if action == "acknowledge":
+                incidents.acknowledge(g.store, alert_id)
+            elif action == "snooze":
+                incidents.snooze(g.store, alert_id, number("hours", 24, incidents.MAX_SNOOZE_HOURS))
+            else:
+                labels.give(g.store, request.form.get("class", "") if action == "class" else action, alert_id)
+    done = {"acknowledge": "Acknowledged", "snooze": "Snoozed"}.get(action, "Labelled")
+    flask.flash(f"{done} {len(chosen)} incident{'s' * (len(chosen) > 1)}.")
+    return _back()
+
+
+@blueprint.route("/labels", methods=["GET", "POST"])
+def label_list() -> ResponseReturnValue:
+    if request.method == "GET":
+        return flask.render_template(
+            "labels.html", labels=labels.listing(g.store), agents=_agents(), classes=_classes()
+        )
+    if revoked := request.form.get("revoke"):
+        labels.revoke(g.store, revoked)
+    else:
+        labels.give(
+            g.store,
+            request.form.get("label", ""),
+            None,
+            *map(request.form.get, ("agent", "host", "since", "until")),
+        )
+    flask.flash("The label is revoked." if revoked else "The label is on its way to the agent.")
+    return _back()
+
+
+@blueprint.route("/fleet", methods=["GET", "POST"])
+def fleet() -> ResponseReturnValue:
+    if request.method == "POST":
+        incidents.forget_agent(g.store, request.form.get("forget", ""))
+        return _back()
+    return flask.render_template("fleet.html", agents=incidents.fleet(g.store))
+
+
+@blueprint.route("/models", methods=["GET", "POST"])
+def models() -> ResponseReturnValue:
+    if request.method == "GET":
+        busy = g.store.note("retraining") or g.store.note("retrain")
+        return flask.render_template(
+            "models.html", models=versions.listing(g.store), busy=busy, pending=labels.pending(g.store)
+        )
+    if version := number("rollback", 0, 10**9):
+        flask.flash(f"Version {version} is published again, as version {versions.roll_back(g.store, version)}.")
+    else:
+        versions.ask_to_retrain(g.store)
+    return _back()

@@ -1,0 +1,110 @@
+"""Teaches a trained model from corrections and from a site's own traffic, without what it knew being lost."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from edgeids_models.bundle import NETWORK, TREE, Bundle, pack_arrays
+from edgeids_models.encoder import HIGHEST, LOWEST
+from edgeids_models.scorer import Scorer, descend
+from edgeids_models.traits import PORT_CODE
+from edgeids_trainer.kit import Kit, Marked
+from edgeids_trainer.parts import descent
+from edgeids_trainer.parts.descent import Lesson, Schedule, one_hot
+from edgeids_trainer.parts.model import unit
+from edgeids_trainer.parts.novelty import also_usual, with_novelty
+from edgeids_trainer.parts.quantize import quantize
+
+LEAST_USUAL = 200  # Rows of a site's traffic, to fit novelty to it.
+VARIANTS = 16_000
+_CODE = slice(-len(PORT_CODE), None)
+_DRIFTING = ("_hour", "_minute", "new_peer", "new_port", "service_gap_ms")
+_SCHEDULE = Schedule(5, rate=0.003, batch=256, least_steps=2500)
+
+
+@dataclass(frozen=True)
+class Teaching:
+    """Each of the `corrections` is the rows that one label spoke of. `usual` is a site's unlabelled traffic."""
+
+    corrections: Sequence[Marked] = ()
+    usual: np.ndarray | None = None
+    false_alarm_rate: float | None = None
+    seed: int = 0
+
+
+def retrain(bundle: Bundle, kit: Kit, teaching: Teaching) -> tuple[Bundle, Kit]:
+    rng = np.random.default_rng(teaching.seed)
+    corrections = [rows for rows in teaching.corrections if len(rows)]
+    if corrections:
+        bundle, kit = _fine_tuned(bundle, kit, corrections, rng)
+    rate = teaching.false_alarm_rate
+    rate = bundle.manifest.metrics.get("false_alarm_budget") if rate is None else rate
+    if rate and teaching.usual is not None and teaching.usual.shape[1] >= LEAST_USUAL:
+        # Stretches of time are held out, since neighbouring rows are near copies.
+        held = np.arange(teaching.usual.shape[1]) * 40 // teaching.usual.shape[1] % 4 == 3
+        bundle = with_novelty(bundle, teaching.usual[:, ~held], teaching.usual[:, held], rate, rng)
+    if corrections and bundle.manifest.novelty_threshold is not None:
+        rows = Marked.join(*corrections)
+        bundle = also_usual(bundle, rows[rows.label == 0].levels, rng)
+    return bundle, kit
+
+
+def _fine_tuned(bundle: Bundle, kit: Kit, corrections: list[Marked], rng: np.random.Generator) -> tuple[Bundle, Kit]:
+    teacher, classes = Scorer(bundle, kit.model.network()), len(bundle.manifest.classes)
+    taught, flows = Marked.join(*corrections), bundle.manifest.kind == "flows"
+    # What is rehearsed is the old model's own view, leaning to the truth, so that nothing else moves.
+    old = kit.rehearsal
+    groups = [(old.levels, (teacher.judge(old.levels).chances.T + one_hot(old.label, classes)) / 2, 0.6)]
+    if flows:
+        variants = [_variants(rows, bundle, VARIANTS // len(corrections) + len(rows), rng) for rows in corrections]
+        learnt = Marked.join(*variants)
+        narrow = [
+            rows for rows in variants if np.unique(rows.levels[_CODE], axis=1).shape[1] <= 3 and not rows.label.any()
+        ]
+        if narrow:  # The same behaviour on any other port stays what it was.
+            others = _on_other_ports(Marked.join(*narrow).levels, taught.levels, rng)
+            groups.append((others, teacher.judge(others).chances.T, 0.2))
+    else:
+        learnt = taught
+    groups.append(
+        (learnt.levels, one_hot(learnt.label, classes), 0.2 if flows else min(0.5, 0.05 + len(learnt) / 5000))
+    )
+
+    levels = np.hstack([group[0] for group in groups])
+    odds = np.concatenate([np.full(len(targets), share / len(targets)) for _, targets, share in groups])
+    lesson = Lesson(unit(levels), np.vstack([group[1] for group in groups]), teacher.memberships(levels).T + 0.1, odds)
+    schedule = replace(_SCHEDULE, rate=0.0005, least_steps=400) if kit.model.architecture == "resnet" else _SCHEDULE
+    model = descent.fit(kit.model, lesson, schedule, rng)
+
+    parts = {NETWORK: quantize(model, lesson.inputs, lesson.targets.argmax(axis=1))}
+    if tree := bundle.arrays(TREE):  # A leaf that a correction contradicts is left to the network.
+        leaves = descend(learnt.levels, tree)
+        wrong = leaves[tree["chances"][leaves].argmax(axis=1) != learnt.label]
+        parts[TREE] = pack_arrays(
+            tree | {"screens": tree["screens"] & ~np.isin(np.arange(len(tree["screens"])), wrong)}
+        )
+    kept = learnt[rng.permutation(len(learnt))[: len(old) // 10]]
+    return bundle.changed(parts), replace(kit, model=model, rehearsal=Marked.join(old, kept))
+
+
+def _variants(rows: Marked, bundle: Bundle, count: int, rng: np.random.Generator) -> Marked:
+    """The rows as they might be at other times: window values drift, and one habit has several shapes."""
+    made, donors = rows[rng.integers(len(rows), size=count)], rows[rng.integers(len(rows), size=count)]
+    drifts = np.array([name.endswith(_DRIFTING) for name in bundle.manifest.encoder.inputs])[:, None]
+    swapped = drifts & (rng.random(made.levels.shape) < 0.3) & (made.label == donors.label)
+    # A false alarm should stay cured as its counts grow. A missed attack must not take in its neighbours.
+    reach = np.where(made.label == 0, 70, 15) * rng.random(count)
+    noise = rng.normal(size=made.levels.shape) * reach * np.where(drifts, 1, 0.2)
+    noise[_CODE] = 0
+    levels = np.rint(np.where(swapped, donors.levels, made.levels) + noise).clip(LOWEST, HIGHEST)
+    return Marked(levels.astype(np.float32), made.label)
+
+
+def _on_other_ports(levels: np.ndarray, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With from one to all of the port code's bits turned, but never to a code that was itself corrected."""
+    levels = levels.copy()
+    turned = rng.random(levels[_CODE].shape) < rng.uniform(0.1, 0.6, levels.shape[1])
+    levels[_CODE] = np.where(turned, LOWEST + HIGHEST - levels[_CODE], levels[_CODE])
+    powers = 1 << np.arange(len(PORT_CODE))
+    return levels[:, ~np.isin(powers @ (levels[_CODE] > 0), powers @ (taught[_CODE] > 0))]

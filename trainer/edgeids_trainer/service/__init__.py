@@ -1,0 +1,1 @@
+"""The trainer as a service: intake, the store, retraining and publishing."""

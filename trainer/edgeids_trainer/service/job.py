@@ -1,0 +1,160 @@
+"""One retraining, in a process of its own: python -m edgeids_trainer.service.job STATE_DIR CAUSE
+
+It writes nothing until it has a verdict, and then all in one transaction, so it can be killed at any time.
+"""
+
+import fcntl
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from edgeids_models.features import Features
+from edgeids_models.scorer import Scorer
+from edgeids_streams.errors import UserError
+from edgeids_streams.messages import FeatureRows
+from edgeids_trainer import gate
+from edgeids_trainer.kit import Marked
+from edgeids_trainer.service import labels, samples, versions
+from edgeids_trainer.service.store import Store
+
+LEAST_SAMPLES = 1000
+LEAST_HOURS = 6  # Of samples, before novelty is fitted to them unasked: a network's day has many moods.
+CORRECTIONS = "corrections"
+
+
+class Job:
+    def __init__(self, store: Store, cause: str) -> None:
+        self._store, self._cause = store, cause
+        self._latest, bundle = versions.current(store)
+        self._running = Scorer(bundle)
+        self._data: dict[str, Any] = {}
+
+    def run(self) -> None:
+        new, old = self._labels(labels.TAKEN), self._labels(labels.LEARNT)
+        # A label that the model already agrees with has nothing to prove, and is rehearsed from now on.
+        agreed = {
+            name: rows for name, rows in new.items() if (self._running.judge(rows.levels).label == rows.label).all()
+        }
+        self._mark(list(agreed), labels.LEARNT, "the running model already agrees")
+        new = {name: rows for name, rows in new.items() if name not in agreed}
+        usual = self._usual()
+        if not new and usual is None and "revoked" not in self._cause:
+            if self._cause == "asked for":
+                versions.refuse(self._store, self._cause, "there are no new corrections, and too few samples", {}, {})
+            return
+        try:
+            self._try(new, old | agreed, usual)
+        except UserError as error:
+            self._reject(list(new), str(error), {})
+
+    def _try(self, new: dict[str, Marked], old: dict[str, Marked], usual: np.ndarray | None) -> None:
+        from edgeids_trainer.retraining import Teaching, retrain
+
+        base, kit = versions.base_of(self._store, self._latest["base"])
+        halves = [gate.split(rows) for rows in new.values()]
+        rows = sum(map(len, (new | old).values()))
+        self._data = {
+            "new labels": len(new),
+            "earlier labels": len(old),
+            "corrected rows": rows,
+            "samples": 0 if usual is None else usual.shape[1],
+        }
+        candidate, _ = retrain(base, kit, Teaching([*old.values(), *(learn for learn, _ in halves)], usual))
+        unsigned = self._store.value(
+            "SELECT count(*) FROM labels WHERE state = ? AND label = ?", labels.TAKEN, labels.REPLAYED
+        )
+        verdict = gate.judge(
+            Scorer(base),
+            self._running,
+            Scorer(candidate),
+            kit,
+            [held for _, held in halves],
+            strict=bool(unsigned),
+        )
+        if verdict.refusal:
+            self._reject(list(new), verdict.refusal, verdict.figures)
+            return
+        with self._store:
+            live = {
+                row["id"]
+                for row in self._store.rows("SELECT id FROM labels WHERE state IN (?, ?)", labels.TAKEN, labels.LEARNT)
+            }
+            if versions.current(self._store)[0]["version"] != self._latest["version"] or not live >= {
+                *new,
+                *old,
+            }:
+                self._store.set_note("retrain", self._cause)  # An operator acted meanwhile.
+                return
+            version = versions.add(
+                self._store, candidate, self._cause, self._latest["base"], self._data, verdict.figures
+            )
+            self._mark(list(new), labels.LEARNT, None)
+            self._store.run("UPDATE labels SET used_in = ? WHERE state = ? AND used_in IS NULL", version, labels.LEARNT)
+
+    def _reject(self, names: list[str], reason: str, figures: dict[str, Any]) -> None:
+        """One bad label must not hold up the others, so those that failed together are then tried alone."""
+        with self._store:
+            versions.refuse(self._store, self._cause, reason, self._data, figures)
+            signed = [name for name in names if labels.find(self._store, name)["label"] != labels.REPLAYED]
+            alone = signed if len(names) > 1 else []
+            self._mark([name for name in names if name not in alone], labels.REJECTED, reason)
+            for name in alone:
+                self._store.run("UPDATE labels SET alone = 1 WHERE id = ?", name)
+            if not names and "revoked" in self._cause:
+                versions.roll_back(self._store, self._latest["base"])  # What was revoked must not live on.
+
+    def _mark(self, names: list[str], state: str, note: str | None) -> None:
+        with self._store:
+            for name in names:
+                self._store.run(
+                    "UPDATE labels SET state = ?, note = ? WHERE id = ? AND state IN ('taken', 'learnt')",
+                    state,
+                    note,
+                    name,
+                )
+
+    def _labels(self, state: str) -> dict[str, Marked]:
+        stored = self._store.rows(
+            "SELECT id, alone, rows FROM labels WHERE state = ? ORDER BY alone DESC, rowid", state
+        )
+        found, classes = {}, self._running.manifest.classes
+        for label in stored[:1] if state == labels.TAKEN and stored and stored[0]["alone"] else stored:
+            rows = msgspec.json.decode(label["rows"], type=FeatureRows)
+            levels = self._encoded(Features.of_message(rows))
+            if levels is None or not rows.labels or not set(rows.labels) <= set(classes):
+                self._mark([label["id"]], labels.REJECTED, "its rows do not have the model's features and classes")
+            else:
+                found[label["id"]] = Marked(levels, np.array(list(map(classes.index, rows.labels))))
+        return found
+
+    def _encoded(self, features: Features) -> np.ndarray | None:
+        manifest = self._running.manifest
+        if not (
+            set(manifest.encoder.names) <= set(features.names)
+            and manifest.encoder.categories.keys() <= features.words.keys()
+        ):
+            return None
+        return np.nan_to_num(self._running.encode(features))
+
+    def _usual(self) -> np.ndarray | None:
+        """Predicted labels teach the classifier nothing, so it cannot drift on its own guesses. They fit novelty."""
+        hours = (self._store.value("SELECT max(received) - min(received) FROM samples") or 0) / 3600
+        if self._running.manifest.novelty_threshold is None or (self._cause == CORRECTIONS and hours < LEAST_HOURS):
+            return None
+        parts = [
+            levels for features in samples.ordinary(self._store) if (levels := self._encoded(features)) is not None
+        ]
+        return np.hstack(parts) if sum(part.shape[1] for part in parts) >= LEAST_SAMPLES else None
+
+
+def main(folder: str, cause: str) -> None:
+    with (Path(folder) / "job.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # A killed trainer's job may still be running.
+        Job(Store(Path(folder)), cause).run()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
