@@ -14,8 +14,8 @@ _PRIVATE = re.compile(r"^(192\.168|10\.\d+|172\.16)\.\d+\.")
 
 def _records(path):
     """A Zeek TSV log's records as Zeek would write them in JSON, and whether each is labelled malicious."""
-    for line in gzip.open(path, "rt"):
-        cells = re.split(r"\t|   ", line.rstrip("\n"))
+    for line in gzip.decompress(path.read_bytes()).decode().splitlines():
+        cells = re.split(r"\t|   ", line)
         if cells[0] == "#fields":
             names = cells[1:]
         elif not line.startswith("#"):
@@ -25,6 +25,13 @@ def _records(path):
                     kind = float if name in ("ts", "duration") else int if _WHOLE.search(name) else str
                     record[name] = cell == "T" if name.startswith("local_") else kind(cell)
             yield record, "Malicious" in line
+
+
+def _moved(record, end, site):
+    """Each copy of a log has its own local network. Outside addresses stay as they were."""
+    address = record[f"id.{end}_h"]
+    local = "." in address and (record.get(f"local_{end}") or _PRIVATE.match(address))
+    return f"10.{site // 250}.{site % 250}.{address.rpartition('.')[2]}" if local else address
 
 
 def zeek_json(captures, count, seed=0):
@@ -42,9 +49,7 @@ def zeek_json(captures, count, seed=0):
         part = log[first : first + min(6000, count - len(rows))]
         shift = 1.7e9 + rng.uniform(0, 3600) - part[0][0]["ts"]
         for record, hostile in part:
-            moved = {
-                end: _PRIVATE.sub(f"10.{site // 250}.{site % 250}.", record[end]) for end in ("id.orig_h", "id.resp_h")
-            }
+            moved = {f"id.{end}_h": _moved(record, end, site) for end in ("orig", "resp")}
             start = round(record["ts"] + shift, 6)
             rows.append((start + record.get("duration", 0), orjson.dumps(record | moved | {"ts": start}), hostile))
         site += 1

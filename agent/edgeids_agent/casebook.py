@@ -1,10 +1,13 @@
 """Each incident with a few of its rows, kept after it closes so that a later label can be answered."""
 
+import random
+
 import msgspec
 import numpy as np
 
 from edgeids_agent.detector import Scored
-from edgeids_agent.incidents import OPEN, UPDATE, Event, Example, Incident
+from edgeids_agent.incidents import OPEN, UPDATE, Event, Incident
+from edgeids_agent.runs import Example, opened, snapshots
 from edgeids_agent.store import Store
 from edgeids_models.features import Features
 from edgeids_models.scorer import Scorer
@@ -23,7 +26,7 @@ class Case(msgspec.Struct):
     values: list[bytes] = []
     words: list[dict[str, str]] = []
     labels: list[str] = []
-    flows: list[Example | None] = []
+    flows: list[bytes] = []
     behaviours: list[int] = []
 
     @property
@@ -39,30 +42,36 @@ class Casebook:
         cases = (msgspec.msgpack.decode(body, type=Case) for (body,) in store.read("SELECT body FROM cases WHERE open"))
         self.open = {case.incident.id: case for case in cases}
         self._changed: set[str] = set()
+        self._rng = random.Random(0)
 
     def add(self, scored: Scored, classes: tuple[str, ...]) -> None:
+        """A case takes rows from all over a batch until it is full, and after that its last row now and then."""
+        chosen: list[tuple[Case, int]] = []
         for incident, rows in scored.taken:
-            case = self.open.setdefault(incident.id, Case(incident))
-            if case.names != scored.features.names:
+            case = self.open.get(incident.id)
+            if case is None or case.names != scored.features.names:
                 case = self.open[incident.id] = Case(incident, scored.features.names)
             case.incident = incident
             self._changed.add(incident.id)
-            wanted = min(max(MAX_EXAMPLES - len(case.values), 1), len(rows))
-            for row in rows[np.linspace(len(rows) - 1, 0, wanted).astype(int)[::-1]].tolist():
-                self._keep(case, scored, row, classes)
-
-    @staticmethod
-    def _keep(case: Case, scored: Scored, row: int, classes: tuple[str, ...]) -> None:
-        lists = case.values, case.words, case.labels, case.flows, case.behaviours
-        if len(case.values) >= MAX_EXAMPLES:  # The first stay, and the rest thin out with age.
-            gone = 4 + hash((case.incident.flows, row)) % (MAX_EXAMPLES - 4)
-            for one in lists:
-                del one[gone]
-        case.values.append(scored.features.values[:, row].astype("<f4").tobytes())
-        case.words.append({name: column[row] for name, column in scored.features.words.items()})
-        case.labels.append(classes[scored.verdicts.label[row]])
-        case.flows.append(Example.of(scored.batch, row) if isinstance(scored.batch, Flows) else None)
-        case.behaviours.append(int(scored.behaviour[row]))
+            if (room := MAX_EXAMPLES - len(case.values)) > 0:
+                chosen += [(case, row) for row in rows[:: -(-len(rows) // room)].tolist()]
+            elif self._rng.random() * incident.scored < 2 * MAX_EXAMPLES * len(rows):
+                chosen.append((case, int(rows[-1])))
+        if not chosen:
+            return
+        rows = np.array([row for _, row in chosen])
+        features = scored.features.take(rows)
+        flows = snapshots(scored.batch[rows]) if isinstance(scored.batch, Flows) else [b""] * len(rows)
+        for at, (case, row) in enumerate(chosen):
+            if len(case.values) >= MAX_EXAMPLES:  # The first few stay.
+                gone = self._rng.randrange(4, MAX_EXAMPLES)
+                for one in (case.values, case.words, case.labels, case.flows, case.behaviours):
+                    del one[gone]
+            case.values.append(features.values[:, at].astype("<f4").tobytes())
+            case.words.append({name: column[at] for name, column in features.words.items()})
+            case.labels.append(classes[scored.verdicts.label[row]])
+            case.flows.append(flows[at])
+            case.behaviours.append(int(scored.behaviour[row]))
 
     def find(self, alert_id: str) -> Case | None:
         if alert_id in self.open:
@@ -77,7 +86,8 @@ class Casebook:
         if not still_open:
             self.open.pop(event.incident.id, None)
             self._store.write(
-                "DELETE FROM cases WHERE NOT open AND rowid <= (SELECT rowid FROM cases ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
+                "DELETE FROM cases WHERE NOT open AND rowid <= "
+                "(SELECT rowid FROM cases ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
                 MAX_CASES,
             )
         return case
@@ -103,7 +113,7 @@ def details(case: Case, scorer: Scorer) -> dict[str, list[str]]:
     return {
         "class_scores": [f"{name}={chance:.3f}" for name, chance in zip(scorer.manifest.classes, chances, strict=True)],
         "memberships": [f"{share:.3f}" for share in shares],
-        "examples": [_in_a_line(flow) for flow in case.flows[-SHOWN:] if flow],
+        "examples": [_in_a_line(opened(flow)[0]) for flow in case.flows[-SHOWN:] if flow],
     }
 
 

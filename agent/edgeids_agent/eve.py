@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from typing import Any
 
 from edgeids_agent.evidence import KINDS
-from edgeids_agent.incidents import Event, Example
+from edgeids_agent.incidents import Event
+from edgeids_agent.runs import Example
 from edgeids_streams import addresses
 from edgeids_streams.flows import ICMP, ICMPV6, PROTOCOL_NAMES, SCTP, TCP, UDP
 
@@ -30,7 +31,7 @@ _ICMP_PAIRS = {
 
 
 def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%S.%f+0000")
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")[:-3] + "00"
 
 
 def record(event: Event, model_version: int, extra: dict[str, Any] | None = None) -> dict[str, Any]:

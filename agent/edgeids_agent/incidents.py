@@ -10,9 +10,8 @@ import numpy as np
 
 from edgeids_agent.evidence import ABOUT_VICTIM, ANOMALY, CLASS_OF_KIND, FLOOD, KINDS, PROBING, SCAN, Suspects
 from edgeids_agent.reasons import reason
+from edgeids_agent.runs import Example, Run, opened, runs
 from edgeids_models.features import Features
-from edgeids_streams import addresses
-from edgeids_streams.flows import Flows, State
 from edgeids_streams.problems import Problems
 
 MAX_OPEN = 1000
@@ -31,28 +30,6 @@ OPEN, UPDATE, CLOSED, RETRACTED, ALLOWED, REASSIGNED = [
     "reassigned",
 ]
 HIGH, MEDIUM, LOW = 1, 2, 3
-
-
-class Example(msgspec.Struct, frozen=True):
-    """One flow, as people read it."""
-
-    start: float
-    duration: float
-    src: str
-    sport: int
-    dst: str
-    dport: int
-    proto: int
-    src_packets: int
-    dst_packets: int
-    src_bytes: int
-    dst_bytes: int
-
-    @classmethod
-    def of(cls, flows: Flows, row: int) -> "Example":
-        ends = (addresses.unpack(flows.src[row]), int(flows.sport[row]), addresses.unpack(flows.dst[row]))
-        counts = (int(vars(flows)[name][row]) for name in cls.__struct_fields__[5:])
-        return cls(float(flows.start[row]), float(flows.duration[row]), *ends, *counts)
 
 
 class Incident(msgspec.Struct):
@@ -75,10 +52,26 @@ class Incident(msgspec.Struct):
     handshake: bool = False  # The offender completed one, so its address is not forged.
     one_target: bool = True
     one_port: bool = True
+    target: int = 0
+    door: int = 0
+    snapshot: bytes = b""  # Of its latest flow. `flow` and `reason` are made from it only when it is told of.
     revision: int = 0
     told_flows: int = 0
     told_ms: int = 0
     told_severity: int = 0
+
+    def absorb(self, run: Run) -> None:
+        self.flows += len(run.rows)
+        self.scored += len(run.rows)
+        self.score_sum += run.score_sum
+        self.last_ms, self.last_seen, self.inbound, self.snapshot = run.last_ms, run.end, run.inbound, run.snapshot
+        self.one_target &= run.one_target and run.target == self.target
+        self.one_port &= run.one_door and run.door == self.door
+        self.handshake |= run.handshake
+
+    def due(self, now: int) -> bool:
+        wait = min(FIRST_UPDATE_MS << min(self.revision - 1, 8), SLOWEST_UPDATE_MS)
+        return now - self.told_ms >= wait or self.severity < self.told_severity
 
     @property
     def score(self) -> float:
@@ -109,72 +102,29 @@ class Incidents:
     """`taken` lists the rows of the last batch that each incident took in."""
 
     def __init__(self, problems: Problems, quiet_after: float | None = None, updates: bool = True) -> None:
-        self._problems, self._quiet_after, self._updates = problems, quiet_after, updates
+        self._problems, self._updates = problems, updates
+        self._quiet_ms = [1000 * (quiet_after or QUIET_SECONDS[kind]) for kind in KINDS]
         self.open: OrderedDict[int, Incident] = OrderedDict()
         self.taken: list[tuple[Incident, np.ndarray]] = []
 
     def add(self, gateway: str, found: Suspects, counts: np.ndarray, features: Features) -> list[Event]:
         """Takes flagged rows and, for each that has evidence enough, how many flows gave it."""
-        keys = found.incident
-        live = (counts > 0) | np.isin(keys, np.fromiter(self.open, np.uint64, len(self.open)))
-        # An incident that opens in this batch takes in its later rows too.
-        order = np.flatnonzero(np.isin(keys, keys[live]))
-        order = order[keys[order].argsort(kind="stable")]
-        limits = np.array([self._quiet_ms(kind) for kind in range(len(KINDS))])[found.kind[order]]
-        breaks = (keys[order][1:] != keys[order][:-1]) | (np.diff(found.now[order]) > limits[1:])
         events: list[tuple[int, Event]] = []
-        for run in np.split(order, np.flatnonzero(breaks) + 1) if len(order) else ():
-            events += self._add_run(gateway, found, int(keys[run[0]]), run, counts, features)
+        last_ms = {key: incident.last_ms for key, incident in self.open.items()}
+        for run in runs(found, counts > 0, features, last_ms, np.array(self._quiet_ms)):
+            incident = self.open.get(run.key)
+            if run.opens:
+                ended = [self.end(incident, CLOSED)] if incident else []
+                incident = _begun(gateway, run, int(counts[run.first]), features)
+                incident.absorb(run)
+                events += [(run.first, event) for event in (*ended, *self._open(incident))]
+            elif incident:
+                incident.absorb(run)
+                self.open.move_to_end(run.key)
+            else:
+                continue
+            self.taken.append((incident, run.rows))
         return [event for _, event in sorted(events, key=lambda pair: pair[0])]
-
-    def _add_run(
-        self, gateway: str, found: Suspects, key: int, run: np.ndarray, counts: np.ndarray, features: Features
-    ) -> Iterator[tuple[int, Event]]:
-        incident = self.open.get(key)
-        if incident and found.now[run[0]] - incident.last_ms > self._quiet_ms(incident.kind):
-            yield run[0], self.end(incident, CLOSED)
-            incident = None
-        if incident is None:
-            enough = np.flatnonzero(counts[run])
-            if not len(enough):
-                return
-            first, run = run[enough[0]], run[enough[0] + 1 :]
-            flow, kind = Example.of(found.flows, first), int(found.kind[first])
-            incident = Incident(
-                incident_id(gateway, key, flow.start),
-                key,
-                gateway,
-                kind,
-                CLASS_OF_KIND[kind],
-                flow.start,
-                flow.start,
-                0,
-                flow,
-            )
-            incident.flows = int(counts[first]) - 1
-            incident.one_target, incident.one_port = _narrowness(kind, features, found.rows[first])
-            self._absorb(incident, found, np.array([first]), features)
-            yield from ((first, event) for event in self._open(incident))
-        if len(run):
-            self._absorb(incident, found, run, features)
-            self.open.move_to_end(key)
-
-    def _absorb(self, incident: Incident, found: Suspects, run: np.ndarray, features: Features) -> None:
-        flows, last, before = found.flows, run[-1], incident.flow
-        assert before is not None
-        incident.flow = Example.of(flows, last)
-        incident.reason = reason(incident.kind, incident.flow, features, found.rows[last])
-        incident.flows += len(run)
-        incident.scored += len(run)
-        incident.score_sum += float(found.score[run].sum(dtype=np.float64))
-        incident.last_seen = incident.flow.start + incident.flow.duration
-        incident.last_ms, incident.inbound = int(found.now[last]), bool(found.inbound[last])
-        incident.one_port &= bool(((flows.dport[run] == before.dport) & (flows.proto[run] == before.proto)).all())
-        if incident.one_target:
-            incident.one_target = bool(addresses.equal(flows.dst[run], addresses.column([before.dst])).all())
-        if not incident.handshake:
-            incident.handshake = bool(_shook_hands(flows, run).any())
-        self.taken.append((incident, found.rows[run]))
 
     def add_rows(self, gateway: str, label: str, rows: np.ndarray, score: np.ndarray, seconds: float) -> list[Event]:
         """A table has no hosts, so its flagged rows make one incident for each class."""
@@ -202,11 +152,9 @@ class Incidents:
         events = []
         for incident in list(self.open.values()):
             now = clock(incident.gateway)
-            wait = min(FIRST_UPDATE_MS << min(incident.revision - 1, 8), SLOWEST_UPDATE_MS)
-            due = now - incident.told_ms >= wait or incident.severity < incident.told_severity
-            if now - incident.last_ms > self._quiet_ms(incident.kind):
+            if now - incident.last_ms > self._quiet_ms[incident.kind]:
                 events.append(self.end(incident, CLOSED))
-            elif self._updates and due and incident.flows > incident.told_flows:
+            elif self._updates and incident.flows > incident.told_flows and incident.due(now):
                 events.append(self._tell(incident, UPDATE, now))
         return events
 
@@ -216,27 +164,27 @@ class Incidents:
         return self._tell(incident, state, incident.last_ms)
 
     def _tell(self, incident: Incident, state: str, now: int) -> Event:
+        if incident.snapshot:
+            incident.flow, values = opened(incident.snapshot)
+            incident.reason = reason(incident.kind, incident.flow, values)
         incident.revision += 1
         incident.told_flows, incident.told_ms = incident.flows, now
         incident.told_severity = min(incident.severity, incident.told_severity or LOW)
         return Event(state, msgspec.structs.replace(incident))
 
-    def _quiet_ms(self, kind: int) -> float:
-        return 1000 * (self._quiet_after or QUIET_SECONDS[KINDS[kind]])
 
-
-def _narrowness(kind: int, features: Features, row: int) -> tuple[bool, bool]:
-    """Whether the flows that led up to an incident had one target, and one port."""
-    hosts, ports = (features[name][row] for name in ("sweep_hosts_hour", "pair_ports_hour"))
-    if kind == SCAN:
-        return bool(hosts < SEVERAL <= ports), bool(ports < SEVERAL <= hosts)
-    return True, bool(kind != FLOOD or features["pair_ports_minute"][row] < SEVERAL)
-
-
-def _shook_hands(flows: Flows, rows: np.ndarray) -> np.ndarray:
-    """A forger can send SYN and more, but cannot make the other side send data."""
-    established = np.isin(flows.state[rows], (State.OPEN, State.CLOSED, State.RESET)) & (flows.proto[rows] == 6)
-    return established & (flows.src_packets[rows] >= 3) & (flows.dst_bytes[rows] > 80 * flows.dst_packets[rows])
+def _begun(gateway: str, run: Run, flagged: int, features: Features) -> Incident:
+    """Whether it has one target and one port is judged at first by the flows that led up to it."""
+    start, row = run.start, run.rows[0]
+    name = incident_id(gateway, run.key, start)
+    incident = Incident(name, run.key, gateway, run.kind, CLASS_OF_KIND[run.kind], start, start, 0)
+    incident.flows, incident.target, incident.door = flagged - 1, run.target, run.door
+    if run.kind == SCAN:
+        hosts, ports = (features[name][row] for name in ("sweep_hosts_hour", "pair_ports_hour"))
+        incident.one_target, incident.one_port = bool(hosts < SEVERAL <= ports), bool(ports < SEVERAL <= hosts)
+    elif run.kind == FLOOD:
+        incident.one_port = bool(features["pair_ports_minute"][row] < SEVERAL)
+    return incident
 
 
 def incident_id(*parts: object) -> str:

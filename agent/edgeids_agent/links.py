@@ -105,7 +105,7 @@ class Links:
         for gateway, contents in arrived.items():
             for kind, alike in groupby(contents, type):
                 parts = list(alike)
-                batches = self._decode(gateway, parts) if kind is bytes else [kind.join(parts)]
+                batches = self._decode(gateway, parts) if kind is bytes else [type(parts[0]).join(parts)]
                 yield from ((gateway, batch) for batch in batches)
         for gateway, reader in self._readers.items():
             if reader.assembly.waiting and (late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT)):

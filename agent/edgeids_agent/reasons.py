@@ -1,19 +1,13 @@
 """Says in numbers why a flow was flagged, from the windows as they stood at that flow."""
 
-from typing import TYPE_CHECKING
-
 from edgeids_agent import evidence
-from edgeids_models.features import Features
+from edgeids_agent.runs import Example
 from edgeids_streams.flows import PROTOCOL_NAMES, SCTP, TCP, UDP
-
-if TYPE_CHECKING:
-    from edgeids_agent.incidents import Example
 
 _WITHIN = {"minute": "within 2 min", "hour": "within 2 h"}
 
 
-def reason(kind: int, flow: "Example", features: Features, row: int) -> str:
-    value = dict(zip(features.names, features.values[:, row].tolist(), strict=True))
+def reason(kind: int, flow: Example, value: dict[str, float]) -> str:
     protocol = PROTOCOL_NAMES.get(flow.proto, f"protocol {flow.proto}")
     door = f"{protocol} port {flow.dport}" if flow.proto in (TCP, UDP, SCTP) else protocol
 

@@ -53,7 +53,7 @@ class Scorer:
 
     def __call__(self, features: Features) -> Verdicts:
         step = 4096
-        if len(features) <= 2 * step:
+        if len(features) <= step:
             return self.judge(self.encode(features))
         return Verdicts.join([self(features.take(slice(at, at + step))) for at in range(0, len(features), step)])
 

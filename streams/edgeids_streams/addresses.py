@@ -66,9 +66,9 @@ class Networks:
         ]
 
     def holds(self, addresses: np.ndarray) -> np.ndarray:
-        found = np.zeros(len(addresses), bool)
+        found, (high, low) = np.zeros(len(addresses), bool), np.ascontiguousarray(addresses.T)
         for base, mask in self._tests:
-            found |= equal(addresses & mask, base)
+            found |= (high & mask[0] == base[0]) & (low & mask[1] == base[1])
         return found
 
     def __contains__(self, address: str) -> bool:

@@ -53,7 +53,7 @@ class Visit:
         self._order = slots.argsort(kind="stable")
         self._back = np.empty_like(self._order)
         self._back[self._order] = np.arange(len(keys))
-        slots = slots.take(self._order)
+        slots = self._sorted_slots = slots.take(self._order)
         self._first = np.ones(len(keys), bool)
         np.not_equal(slots[1:], slots[:-1], out=self._first[1:])
         self._heads = self._first.nonzero()[0]
@@ -131,19 +131,19 @@ class Visit:
         at_end = sums.take(ends, axis=1)
         at_start = np.zeros_like(at_end)
         at_start[:, 1:] = at_end[:, :-1]
-        ages = age.take(starts)
-        heads = self._first.take(starts).nonzero()[0]
-        old = stored.take(self._slots, axis=0).T
-        goes_on = ages.take(heads) == 0
-        at_start[:, heads] -= old[:k] * goes_on
-        current = at_end - at_start
-        last = np.empty_like(current)
-        last[:, 1:] = current[:, :-1]
-        last[:, heads] = np.where(goes_on, old[k:], old[:k])
-        last *= ages < 2
+        ages, head, slots = age.take(starts), self._first.take(starts), self._sorted_slots.take(starts)
+        old = np.ascontiguousarray(stored.take(slots, axis=0).T)
+        at_start -= old[:k] * (ages == 0)
+        state = np.empty_like(old)
+        current, last = state[:k], state[k:]
+        np.subtract(at_end, at_start, out=current)
+        np.multiply(old[k:], ages == 0, out=last)
+        last += old[:k] * (head & (ages == 1))
+        last[:, 1:] += current[:, :-1] * (~head & (ages == 1))[1:]
 
-        tails = np.concatenate([heads[1:], [len(starts)]]) - 1
-        stored[self._slots] = np.concatenate([current, last]).take(tails, axis=1).T
+        final = np.concatenate([head[1:], [True]]).nonzero()[0]
+        row = f"V{8 * k}"  # Whole rows are stored several times faster than their cells.
+        stored.view(row).put(self._slots, np.ascontiguousarray(state.T).view(row).take(final))
         if distinct:
             last[-1] = 0
         sums += (last - at_start).repeat(ends - starts + 1, axis=1)

@@ -162,7 +162,8 @@ class _Demo:
 
     def _correct(self, mistake: Alert, first: int, afternoon: Flows) -> None:
         self._say(
-            f"{story.METER} is a meter that reports to its vendor. Correcting: edgeids feedback benign --alert {mistake['alert_id']}"
+            f"{story.METER} is a meter that reports to its vendor. "
+            f"Correcting: edgeids feedback benign --alert {mistake['alert_id']}"
         )
         began = time.monotonic()
         answer = subprocess.run(

@@ -127,7 +127,8 @@ def list_blocks(state_dir: Path) -> None:
         else "Only logging."
     )
     for block in ledger.active():
-        line = f"{block.match}: {block.label}, {block.until - time.time():.0f} s left, alert {block.alert_id} from {block.gateway}"
+        cause = f"{block.label}, alert {block.alert_id} from {block.gateway}"
+        line = f"{block.match}: {block.until - time.time():.0f} s left ({cause})"
         click.echo(options.printable(line))
 
 

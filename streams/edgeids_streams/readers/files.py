@@ -13,7 +13,7 @@ from typing import Any
 from edgeids_streams.errors import UserError
 from edgeids_streams.problems import BAD_RECORDS, Problems
 from edgeids_streams.readers.layouts import Expected
-from edgeids_streams.readers.reader import CHUNK_BYTES, Batch, Reader
+from edgeids_streams.readers.reader import CHUNK_BYTES, Batch, Reader, gathered
 
 MAX_INFLATION = 200  # Real logs shrink 5 to 40 times.
 FREE_INFLATION = 32 << 20
@@ -28,7 +28,8 @@ def read_file(path: str, expected: Expected, problems: Problems) -> Iterator[Bat
     origin = "standard input" if path == "-" else path
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:
-            yield from _batches(_blocks(stream, origin, problems), origin, expected, problems)
+            batches = _batches(_blocks(stream, origin, problems), origin, expected, problems)
+            yield from gathered(batches) if stream.seekable() else batches
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -101,7 +101,8 @@ def _json_layout(records: list[dict[str, Any]], expected: Expected) -> Layout | 
             if form.name == "edgeids":
                 found = dict(form.fields) | found
             bound = {name: found[name] for name in form.fields if name in found}
-            return Layout(jsonlines.Shape(dict.fromkeys(bound.values())), form, bound)
+            words = {bound["proto"]: _TRANSPORTS, bound["state"]: values.ZEEK_STATES} if form.name == "zeek" else None
+            return Layout(jsonlines.Shape(dict.fromkeys(bound.values()), words), form, bound)
     if expected.kind == "flows" and not set(NSL_KDD[:41]) <= set(keys):
         return None
     if expected.schema:

@@ -1,8 +1,9 @@
 """Reads one stream of text: recognises it, decodes it, and reports each bad record."""
 
 import codecs
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from edgeids_streams.rows import Rows
 Batch = Flows | Rows
 
 MAX_MESSAGE = 4 << 20
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 20
+BATCH_ROWS = 10_000
 CHUNK_LINES = 1 << 13
 _ZEEK_HEADER = b"\n#fields"
 
@@ -126,6 +128,18 @@ class Reader:
         del cells  # The decoded objects take far more memory than their columns.
         if len(batch):
             yield batch
+
+
+def gathered(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Joins small batches. Text is best decoded in pieces that fit the cache, and scored in larger ones."""
+    parts: list[Any] = []
+    for batch in batches:
+        parts.append(batch)
+        if sum(map(len, parts)) >= BATCH_ROWS or isinstance(batch, Rows):
+            joined, parts = type(batch).join(parts), []
+            yield joined
+    if any(parts):
+        yield Flows.join(parts)
 
 
 def _signature(payload: bytes) -> object:

@@ -113,6 +113,7 @@ _STATES = {
     "REJ": State.REFUSED,
     "S1": State.OPEN,
 }
+ZEEK_STATES = tuple(name for name in _STATES if name not in State.__members__)
 NO_STATE = len(State)
 
 

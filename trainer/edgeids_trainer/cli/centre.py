@@ -136,7 +136,8 @@ def feedback(
         raise UserError(f"{found['agent']} could not take label {label_id}: {found['note']}")
     if found["state"] == labels.WAITING:
         click.echo(
-            f"Label {label_id} waits for {found['agent']}, which has not answered. It needs --trust, and the trainer running."
+            f"Label {label_id} waits for {found['agent']}, which has not answered. "
+            "It needs --trust, and the trainer running."
         )
     else:
         click.echo(f"{found['agent']} took label {label_id}, and answered with {found['row_count']} rows.")

@@ -20,13 +20,13 @@ def build(bench: Bench) -> Draft:
     bench.encode("log", cuts=0 if bench.flows else CUTS)
     member, centres, notes = clusters(bench, SIGMA, bench.options.clusters or 2, 16 if bench.flows else 64)
     stacks = [
-        bench.belief_network(bench.inputs[member == one], (64, 32, 16) if bench.flows else (128, 64, 32))
+        bench.belief_network(bench.inputs[member == one], (48, 24, 12) if bench.flows else (128, 64, 32))
         for one in steps(range(member.max() + 1), "pre-training belief networks")
     ]
     shares = memberships(Centres(centres["centres"], centres["cluster"]).nearest(bench.levels), SIGMA).T
     lesson = bench.lesson(shares + LEAST_SHARE)
     schedule = (
-        Schedule(24, rate=0.006, batch=512, decay=0.03, noise=0.02)
+        Schedule(36, rate=0.006, batch=512, decay=0.03, noise=0.02)
         if bench.flows
         else Schedule(int(np.clip(TABLE_ROWS / len(bench.label), 10, 60)), decay=0.03, noise=0.1)
     )

@@ -44,7 +44,8 @@ def record(store: Store, agent: str, alert: Alert, body: bytes) -> None:
         store.insert("incidents", id=alert["alert_id"], agent=agent, snoozed_until=until or 0, **about)
     flows = int(alert["flows"]) if alert["flows"].isdecimal() and len(alert["flows"]) < 18 else 0
     store.run(
-        "UPDATE incidents SET severity = ?, state = ?, revision = ?, received = ?, seen = ?, flows = ?, reason = ? WHERE id = ?",
+        "UPDATE incidents SET severity = ?, state = ?, revision = ?, received = ?, "
+        "seen = ?, flows = ?, reason = ? WHERE id = ?",
         *(
             min(alert.alert.severity, 3),
             alert["state"][:16] or "open",
@@ -92,7 +93,10 @@ def timeline(store: Store, wanted: Filter, bars: int) -> tuple[float, float, lis
     now = time.time()
     span = max(3600 * wanted.hours or now - (store.value("SELECT min(received) FROM incidents") or now), 3600)
     counts = [[0, 0, 0] for _ in range(bars)]
-    query = f"SELECT CAST((? - received) / ? AS INTEGER) * 4 + severity AS cell, count(*) AS n FROM incidents WHERE {where} GROUP BY cell"
+    query = (
+        f"SELECT CAST((? - received) / ? AS INTEGER) * 4 + severity AS cell, count(*) AS n "
+        f"FROM incidents WHERE {where} GROUP BY cell"
+    )
     for row in store.rows(query, now, span / bars, *values):
         counts[bars - 1 - min(max(row["cell"] // 4, 0), bars - 1)][row["cell"] % 4 - 1] += row["n"]
     return now - span, span / bars, counts

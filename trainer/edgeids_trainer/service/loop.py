@@ -165,14 +165,7 @@ class Trainer:
             self._connections = self._broker.connections
             outbox.model_again(self._store)
         for receipt in outbox.send(self._store, self._broker):
-            receipt.add_done_callback(
-                lambda done: (
-                    done.exception()
-                    and self._problems.report(
-                        "delivery_errors", f"the broker refused a label or a model: {done.exception()}"
-                    )
-                )
-            )
+            receipt.add_done_callback(self._check_sent)
         now, agents = time.time(), self._store.rows("SELECT name, seen FROM agents")
         # While the trainer cannot hear, nobody's silence counts; but it clears no alert either.
         silent = {(one["name"], "the agent"): now - one["seen"] for one in agents}

@@ -17,7 +17,8 @@ def send(store: Store, broker: Broker) -> list[Future[None]]:
     """Marking comes first, so that of the service and a command only one sends each."""
     unsent_labels, unsent_model = f"state = '{WAITING}' AND sent IS NULL", f"sent IS NULL AND {_LATEST}"
     if not store.value(
-        f"SELECT EXISTS (SELECT 1 FROM labels WHERE {unsent_labels}) OR EXISTS (SELECT 1 FROM models WHERE {unsent_model})"
+        f"SELECT EXISTS (SELECT 1 FROM labels WHERE {unsent_labels}) "
+        f"OR EXISTS (SELECT 1 FROM models WHERE {unsent_model})"
     ):
         return []
     with store:

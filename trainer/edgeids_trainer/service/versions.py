@@ -122,7 +122,10 @@ def roll_back(store: Store, version: int | None = None) -> int:
 
 
 def listing(store: Store) -> list[dict[str, Any]]:
-    query = "SELECT version, created, cause, recipe, refusal, data, figures, length(bundle) AS bytes FROM models ORDER BY rowid DESC"
+    query = (
+        "SELECT version, created, cause, recipe, refusal, data, figures, length(bundle) AS bytes "
+        "FROM models ORDER BY rowid DESC"
+    )
     return [one | {key: msgspec.json.decode(one[key]) for key in ("data", "figures")} for one in store.rows(query)]
 
 
@@ -133,6 +136,7 @@ def ask_to_retrain(store: Store) -> None:
 def prune(store: Store) -> None:
     for kind in ("version IS NULL", "version NOT IN (SELECT base FROM models WHERE base != version)"):
         store.run(
-            f"DELETE FROM models WHERE rowid IN (SELECT rowid FROM models WHERE {kind} ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
+            f"DELETE FROM models WHERE rowid IN "
+            f"(SELECT rowid FROM models WHERE {kind} ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
             MAX_KEPT,
         )

@@ -30,8 +30,9 @@ def _probes(t: Traffic, times: np.ndarray, src: Many, dst: np.ndarray, port: Man
         packets = t.pick([1, 1, 2, 3])
         t.send(*among(silent), packets, t.log(28, 400), (packets - 1) * t.log(0.1, 30), proto=proto, **more)
     if proto == TCP and t.chance(0.5):  # Half-open.
-        half: dict[str, Many] = {"dst_packets": 1, "dst_bytes": 44, "state": State.RESET}
-        t.send(*among(found), 2, 42, t.log(1e-4, 0.2), proto=TCP, **half, **more)
+        half: dict[str, Many] = {"proto": TCP, "dst_packets": 1, "dst_bytes": 44, "state": State.RESET}
+        when, source, target, door = among(found)
+        t.send(when, source, target, door, 2, 42, t.log(1e-4, 0.2), **more | half)
     else:
         t.talk(
             *among(found),
