@@ -82,6 +82,7 @@ class Agent:
     def run(self, stopping: Callable[[], bool]) -> None:
         log.info("agent %s is running model version %d", self._settings.name, self._version)
         watchdog = Watchdog()
+        self._look_around()
         try:
             while not stopping():
                 watchdog.feed()
@@ -93,9 +94,12 @@ class Agent:
 
     def _turn(self, deliveries: list[Delivery]) -> None:
         """The whole order of delivery: score, save, announce, and only then acknowledge."""
-        began = time.monotonic()
+        began = self._metrics.alive = time.monotonic()
         for gateway, batch in self._links.batches(deliveries):
+            steps = self._detector.windows.steps(gateway)
             self._take(self._detector.process(batch, gateway))
+            if steps := self._detector.windows.steps(gateway) - steps:
+                self._problems.report("clock_steps", f"the clock stepped in the flows from {gateway!r}", steps)
         for delivery in deliveries:
             if delivery.channel == MODELS:
                 self._offer(delivery.content)

@@ -14,6 +14,7 @@ from edgeids_streams.messages import Status
 from edgeids_streams.problems import BAD_RECORDS, log
 
 DEFAULT_ADDRESS = "127.0.0.1:9464"
+STALLED_SECONDS = 60
 _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
 
 
@@ -26,7 +27,7 @@ def host_and_port(text: str, option: str) -> tuple[str, int]:
 
 class Metrics:
     def __init__(self, status: Callable[[], Status]) -> None:
-        self._status = status
+        self._status, self.alive = status, time.monotonic()
         self._counts, self._seconds = [0] * (len(_BUCKETS) + 1), 0.0
 
     def observe(self, seconds: float) -> None:
@@ -57,7 +58,10 @@ class Metrics:
             with connection:
                 connection.settimeout(5)
                 try:
-                    MetricsHandler.factory(registry)(connection, sender, None)
+                    if time.monotonic() - self.alive > STALLED_SECONDS:
+                        connection.sendall(b"HTTP/1.0 503 The run loop has stalled\r\n\r\n")
+                    else:
+                        MetricsHandler.factory(registry)(connection, sender, None)
                 except OSError as error:
                     log.debug("a metrics request failed: %s", error)
 

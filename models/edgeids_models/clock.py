@@ -14,6 +14,7 @@ class Clock(msgspec.Struct):
     now: int = 0
     latest: int = 0
     recent: list[int] = []
+    steps: int = 0  # How often the records' time jumped.
 
     def advance(self, ends: np.ndarray) -> np.ndarray:
         """The time at which each of these records arrives."""
@@ -33,7 +34,9 @@ class Clock(msgspec.Struct):
             steps[at : at + count] = latest[1 : count + 1] - latest[:count]
             at += count
             self.latest = int(newest[at] if count < len(set_back) else latest[-1])
+            self.steps += count < len(set_back)
             reach = 2 * count + 64  # Keeps the work linear when the clock is set back again and again.
+        self.steps += int((steps > 4 * MAX_STEP_MS).sum())
         times = self.now + np.minimum(steps, MAX_STEP_MS).cumsum()
         self.now = int(times[-1])
         return times

@@ -55,6 +55,9 @@ class Windows:
         source = address_key(gateway, flows.src)
         return Features(NAMES, _Update(self.tables, flows, source + self.era(source), gateway, now).values), now
 
+    def steps(self, gateway: str) -> int:
+        return self.clocks.get(gateway, Clock()).steps
+
     def era(self, source: np.ndarray) -> np.ndarray:
         """Added to a source's key, it parts the devices that have held one address."""
         table = self.tables["source"]

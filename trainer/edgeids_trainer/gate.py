@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeids_models.scorer import Scorer
-from edgeids_models.traits import PORT_CODE
 from edgeids_trainer.kit import Kit, Marked
 
 LATER = 1 / 3  # Of each correction's rows, held out.
 # What counts as no worse: fine-tuning and quantizing move a few borderline rows either way.
 DETECTION_SLACK, CLASS_SLACK, KNOWN_SLACK, FALSE_ALARM_SLACK = 0.01, 0.03, 0.02, 0.005
-PORT_SLACK = 0.1
+SURE = 0.98
 LEAST_CURED = {"flows": 0.5, "table": 0.05}  # Of the held-out rows that the running model gets wrong.
 
 
@@ -29,11 +28,11 @@ def split(correction: Marked) -> tuple[Marked, Marked]:
 
 
 def judge(
-    base: Scorer, current: Scorer, candidate: Scorer, kit: Kit, held: Sequence[Marked], strict: bool = False
+    base: Scorer, current: Scorer, candidate: Scorer, kit: Kit, held: Sequence[Marked], unsigned: Sequence[Marked] = ()
 ) -> Judgement:
     """The reference is judged against the `base`, so that small losses cannot add up from version to version.
 
-    `strict` is for feedback that no operator signed, which may not blind the model even on one port.
+    Feedback that is `unsigned` may settle doubtful flows, but it takes an operator to overturn a sure verdict.
     """
     figures, reasons = {}, []
 
@@ -56,13 +55,10 @@ def judge(
     for number, name in list(enumerate(base.manifest.classes))[1:]:
         flagged(f"reference {name} detected", reference[reference.label == number], CLASS_SLACK)
         flagged(f"known real {name} detected", known[known.label == number], KNOWN_SLACK)
-    if strict and base.manifest.kind == "flows":
-        attacks = Marked.join(reference[reference.label > 0], known)
-        _, port, counts = np.unique(attacks.levels[-len(PORT_CODE) :], axis=1, return_inverse=True, return_counts=True)
-        ports = [attacks[port.ravel() == one] for one in np.flatnonzero(counts >= 10)]
-        if ports:
-            worst = max(ports, key=lambda rows: _classified(base, rows) - _classified(candidate, rows))
-            flagged("attacks detected on the port that loses most", worst, PORT_SLACK)
+    if unsigned and base.manifest.kind == "flows":
+        rows = Marked.join(*unsigned)
+        sure = rows[(rows.label == 0) & (base.judge(rows.levels).score >= SURE)]
+        flagged("sure attacks that only unsigned feedback disputes, detected", sure, CLASS_SLACK)
 
     if held:
         rows = Marked.join(*held)

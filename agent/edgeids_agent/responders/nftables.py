@@ -4,7 +4,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-from edgeids_agent.responders.policy import Block, Match
+from edgeids_agent.responders.policy import ESSENTIAL_PORTS, Block, Match
 from edgeids_streams.errors import UserError
 
 TABLE = "inet edgeids"
@@ -27,8 +27,9 @@ def script(blocks: Sequence[Block], now: float) -> str:
         )
         rules.append(f"{' . '.join(field for field, _ in shape)} @{name} counter drop;")
     # After destination NAT, so that rules see the inside addresses that alerts name.
-    for hook in ("input", "forward"):
-        lines.append(f"chain {hook} {{ type filter hook {hook} priority -10; policy accept; {' '.join(rules)} }}")
+    essential = f"meta l4proto {{ tcp, udp }} th dport {{ {', '.join(map(str, ESSENTIAL_PORTS))} }} accept;"
+    for hook, own in {"input": [essential, *rules], "forward": rules}.items():
+        lines.append(f"chain {hook} {{ type filter hook {hook} priority -10; policy accept; {' '.join(own)} }}")
     return "\n".join([*lines, "}\n"])
 
 

@@ -85,6 +85,7 @@ class Policy:
     seconds: float
     most: int
     most_a_minute: int
+    shielded: Networks  # Protected addresses whose essential services the enforcer itself keeps open.
 
     def decide(
         self, gateway: Gateway, alert: Alert, blocks: Sequence[Block], victims: Sequence[str], now: float
@@ -147,7 +148,7 @@ class Policy:
         # Whoever forges a device's address must not cut it off from its router, its DNS or the broker.
         if match.port in ESSENTIAL_PORTS and (match.dst is None or match.dst in self.protected):
             return "that service is protected"
-        if match.dst and match.dst in self.protected and match.port is None:
+        if match.dst and match.dst in self.protected and match.dst not in self.shielded and match.port is None:
             return "its target is protected"
         ends = addresses.column([match.src]), addresses.column([match.dst or "::"])
         allowed = self.allowed.allows(

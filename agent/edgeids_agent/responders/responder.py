@@ -59,6 +59,10 @@ class _LineReader(Reader):
         yield [line for line in chunk.split(b"\n") if line]
 
 
+def _own_addresses() -> list[str]:
+    return [cidr.partition("/")[0] for _, cidr in networks.interface_addresses()]
+
+
 class Responder:
     def __init__(self, settings: Settings, kind: str, enforcer: Enforcer) -> None:
         if not (settings.broker.url or settings.source):
@@ -71,7 +75,12 @@ class Responder:
         allowed = AllowList((*FLOW_CLASSES, "anomaly"), settings.allow, settings.allow_file)
         self._named = {address for host, _ in settings.broker.servers for address in resolve(host)}
         self._policy = Policy(
-            self._protected(), allowed, settings.block_seconds, settings.max_blocks, settings.blocks_a_minute
+            self._protected(),
+            allowed,
+            settings.block_seconds,
+            settings.max_blocks,
+            settings.blocks_a_minute,
+            Networks(_own_addresses() * (kind == "nftables")),
         )
         self._lock, self._ledger = (
             claim(settings.state_dir, "responder"),
@@ -100,12 +109,11 @@ class Responder:
 
     def _protected(self) -> Networks:
         """This machine, its routers and name servers, the broker, and whatever the operator adds."""
-        own = [cidr.partition("/")[0] for _, cidr in networks.interface_addresses()]
         texts = (Path(path).read_text(errors="replace") for path in _RESOLVERS if Path(path).exists())
         servers = [found for text in texts for found in re.findall(r"^nameserver\s+([\da-fA-F.:]+)", text, re.M)]
         return Networks(
             [
-                *own,
+                *_own_addresses(),
                 *(hop for _, hop in networks.default_routes()),
                 *servers,
                 *self._named,

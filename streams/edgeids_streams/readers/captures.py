@@ -1,5 +1,7 @@
 """Flows from packets, through NFStream: capture files and live interfaces."""
 
+import contextlib
+import io
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
@@ -28,16 +30,17 @@ def meter(source: str, **options: Any) -> Iterable[Any]:
     except ImportError:
         raise missing_extra("capture", "Reading packets") from None
     try:
-        return NFStreamer(
-            source=source,
-            accounting_mode=_IP_BYTES,
-            statistical_analysis=True,
-            n_dissections=0,
-            n_meters=1,
-            idle_timeout=IDLE_TIMEOUT,
-            active_timeout=ACTIVE_TIMEOUT,
-            **options,
-        )
+        with contextlib.redirect_stdout(io.StringIO()):  # On one core it prints a notice among our alerts.
+            return NFStreamer(
+                source=source,
+                accounting_mode=_IP_BYTES,
+                statistical_analysis=True,
+                n_dissections=0,
+                n_meters=1,
+                idle_timeout=IDLE_TIMEOUT,
+                active_timeout=ACTIVE_TIMEOUT,
+                **options,
+            )
     except ValueError as error:
         raise UserError(f"cannot capture from {source}: {error}") from None
 

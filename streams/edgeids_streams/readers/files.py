@@ -47,7 +47,9 @@ def _batches(blocks: Iterator[bytes], origin: str, expected: Expected, problems:
         return
     reader, size = Reader(origin, expected, problems), 0
     bad_before, earlier = problems.counts[BAD_RECORDS], problems.first.pop(BAD_RECORDS, None)
-    while head and (reader.layout or size < MAX_UNRECOGNISED):
+    while head:
+        if size > MAX_UNRECOGNISED and not reader.layout:
+            raise UserError(f"the first {MAX_UNRECOGNISED >> 20} MB of {origin} are in no known format")
         size += len(head)
         yield from reader.feed(head)
         head = next(blocks, b"")

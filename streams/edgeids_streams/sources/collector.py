@@ -3,6 +3,7 @@
 import contextlib
 import select
 import socket
+import sys
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from edgeids_streams.sources.source import Source, Wiring
 MAX_EXPORTERS = 64
 BATCH_BYTES = 1 << 19
 SOCKET_BYTES = 8 << 20
+_SO_RXQ_OVFL = 40  # Has Linux say, with each datagram, how many it has dropped for want of room.
 LOOPBACK = ("127.0.0.0/8", "::1")
 
 
@@ -39,6 +41,8 @@ class Collector(Source):
         except (OSError, ValueError) as error:
             raise UserError(f"cannot listen on {url}: {error}") from None
         self._socket.setblocking(False)
+        self._socket.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
+        self._overflowed = 0
 
     def _run(self) -> None:
         with self._socket:
@@ -62,12 +66,17 @@ class Collector(Source):
 
     def _receive(self) -> dict[str, list[bytes]]:
         received: dict[str, list[bytes]] = {}
-        size = 0
+        size, notes = 0, []
         with contextlib.suppress(BlockingIOError):
             while size < BATCH_BYTES:
-                datagram, sender = self._socket.recvfrom(65535)
+                datagram, notes, _, sender = self._socket.recvmsg(65535, 32)
                 received.setdefault(sender[0].removeprefix("::ffff:"), []).append(datagram)
                 size += len(datagram) + 64
+        if notes and (dropped := (int.from_bytes(notes[0][2], sys.byteorder) - self._overflowed) % 2**32):
+            self._overflowed += dropped
+            self._wiring.problems.report(
+                "dropped_datagrams", f"{self.url}: datagrams come faster than they are read", dropped
+            )
         return received
 
     def _admit(self, sender: str, count: int) -> bool:

@@ -1,6 +1,9 @@
 """Meters a live interface, named as `interface://eth0`."""
 
+import ctypes
+import os
 import queue
+import signal
 import threading
 from typing import Any
 
@@ -10,12 +13,20 @@ from edgeids_streams.readers.assembly import Assembly
 from edgeids_streams.sources.source import Source, Wiring
 
 MAX_WAITING = 8192
+_PR_SET_PDEATHSIG = 1
+
+
+def _die_with_parent() -> None:
+    """NFStream forks its meter, which would otherwise ignore SIGTERM as we do, and outlive a killed agent."""
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
 
 
 class Interface(Source):
     def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
         super().__init__(url, wiring, state)
         self._meter = captures.meter(url.removeprefix("interface://"))
+        os.register_at_fork(after_in_child=_die_with_parent)
         self._flows: queue.Queue[Any] = queue.Queue(MAX_WAITING)
 
     def _run(self) -> None:

@@ -56,7 +56,7 @@ def when(seconds: float) -> str:
     "--model",
     default="builtin",
     metavar="BUNDLE",
-    help="The model that the agents start with. Its kit must be beside it.",
+    help="The model to start from. Its kit must be beside it.",
 )
 @setting("--retrain-after", type=click.IntRange(1), default=1, metavar="N", help="Retrain at so many corrections.")
 @setting("--retrain-hours", type=click.FloatRange(0), default=24, help="Retrain this often as well; 0 for never.")

@@ -63,17 +63,9 @@ class Job:
             "samples": 0 if usual is None else usual.shape[1],
         }
         candidate, _ = retrain(base, kit, Teaching([*old.values(), *(learn for learn, _ in halves)], usual))
-        unsigned = self._store.value(
-            "SELECT count(*) FROM labels WHERE state = ? AND label = ?", labels.TAKEN, labels.REPLAYED
-        )
-        verdict = gate.judge(
-            Scorer(base),
-            self._running,
-            Scorer(candidate),
-            kit,
-            [held for _, held in halves],
-            strict=bool(unsigned),
-        )
+        unsigned = [rows for name, rows in new.items() if not self._signed(name)]
+        held = [rows for _, rows in halves]
+        verdict = gate.judge(Scorer(base), self._running, Scorer(candidate), kit, held, unsigned)
         if verdict.refusal:
             self._reject(list(new), verdict.refusal, verdict.figures)
             return
@@ -98,13 +90,15 @@ class Job:
         """One bad label must not hold up the others, so those that failed together are then tried alone."""
         with self._store:
             versions.refuse(self._store, self._cause, reason, self._data, figures)
-            signed = [name for name in names if labels.find(self._store, name)["label"] != labels.REPLAYED]
-            alone = signed if len(names) > 1 else []
+            alone = list(filter(self._signed, names)) if len(names) > 1 else []
             self._mark([name for name in names if name not in alone], labels.REJECTED, reason)
             for name in alone:
                 self._store.run("UPDATE labels SET alone = 1 WHERE id = ?", name)
             if not names and "revoked" in self._cause:
                 versions.roll_back(self._store, self._latest["base"])  # What was revoked must not live on.
+
+    def _signed(self, name: str) -> bool:
+        return bool(labels.find(self._store, name)["label"] != labels.REPLAYED)
 
     def _mark(self, names: list[str], state: str, note: str | None) -> None:
         with self._store:

@@ -80,9 +80,10 @@ class Trainer:
         with store:
             store.set_note("group", settings.group)
             store.set_note("max_message", settings.max_message)
-            first = not store.value("SELECT count(version) FROM models")
-            if first or (settings.model != "builtin" and store.note("model", settings.model) != settings.model):
-                versions.bring_in(store, settings.model, publish=not first)
+            # Agents have the built-in model already. Any other is published, once.
+            own = settings.model != "builtin"
+            if not store.value("SELECT count(version) FROM models") or (own and store.note("model") != settings.model):
+                versions.bring_in(store, settings.model, publish=own)
             store.set_note("model", settings.model)
 
     def run(self, stopping: Callable[[], bool]) -> None:

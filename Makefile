@@ -1,0 +1,44 @@
+PYTHON ?= python3
+DATA ?= ../shared/data
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
+
+.PHONY: demo test lint faults bundle benchmark lock
+
+demo: .venv/demo-ready  ## Add ARGS=--stay to keep the console up.
+	$(BIN)/edgeids demo $(ARGS)
+
+test: .venv/ready
+	scripts/install-services
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+faults: .venv/ready  ## The long forms of the fault tests.
+	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest tests/system/test_faults.py $(ARGS)
+
+bundle: .venv/ready  ## Rebuilds the built-in bundle and its kit.
+	$(BIN)/python -m edgeids_trainer.builtin $(DATA)/captures
+
+benchmark: .venv/ready
+	$(INSTALL) --group benchmark
+	$(BIN)/python -m benchmarks.speed $(DATA)/captures $(ARGS)
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --python-version 3.11 --no-header --no-annotate \
+	  --all-extras --group test --group benchmark pyproject.toml --output-file requirements.lock
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint requirements.lock uv
+
+.venv/demo-ready: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[demo,trainer]'
+	touch $@
+
+.venv/ready: pyproject.toml requirements.lock | $(BIN)/uv
+	$(INSTALL) --editable '.[demo,trainer,capture,sdn]' --group test
+	touch $@ .venv/demo-ready
