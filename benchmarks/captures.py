@@ -34,7 +34,7 @@ class Forest:
 
     def __init__(self, training, manifest):
         self.manifest = manifest
-        self._forest = RandomForestClassifier(100, min_samples_leaf=3, max_samples=0.2, random_state=0)
+        self._forest = RandomForestClassifier(100, min_samples_leaf=3, max_samples=0.1, random_state=0)
         self._forest.fit(training.features.rows(traits.NAMES).T, training.label)
 
     def __call__(self, features):
@@ -58,18 +58,19 @@ def report(name, scorer, flows):
     return outcome
 
 
-def left_out(captures, path, cache, seed):
-    """The training set without this capture, and the model of it. Device set-ups are left out together."""
+def left_out(everything, paths, path, cache, seed):
+    """The training set with neither this capture nor what was laid over it, and the model of that."""
     from edgeids_trainer.training import train
 
-    kept = [flows for other, flows in captures.items() if fold(other) != fold(path)]
-    training, saved = examples.from_flows(kept, SITES, seed), cache / f"without-{fold(path)}.bundle"
+    groups = [number for number, other in enumerate(paths) if fold(other) == fold(path)]
+    training, saved = everything.take(~np.isin(everything.group, groups)), cache / f"without-{fold(path)}.bundle"
     if not saved.exists():
         kit.save(saved, *train(training, Options(seed=seed)))
     return training, Scorer(Bundle.load(saved))
 
 
 def fold(path):
+    """The devices' set-ups are from one network, so they are left out together."""
     return path.parent.name if path.suffixes[0] == ".pcap" else path.name.partition(".")[0]
 
 
@@ -83,6 +84,7 @@ def main():
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     captures, scorers, current = builtin.captures(arguments.folder), {}, None
+    everything = None if arguments.model else examples.from_flows(list(captures.values()), SITES, arguments.seed)
     print("| Capture | First alert | False incidents | Attack flows flagged | Benign flows flagged |")
     for path, flows in captures.items():
         if arguments.only and fold(path) not in arguments.only:
@@ -90,7 +92,7 @@ def main():
         if arguments.model:
             scorers = {"": Scorer(Bundle.load(arguments.model))}
         elif fold(path) != current:
-            training, scorer = left_out(captures, path, arguments.cache, arguments.seed)
+            training, scorer = left_out(everything, list(captures), path, arguments.cache, arguments.seed)
             scorers, current = {"": scorer, ", forest": Forest(training, scorer.manifest)}, fold(path)
         if fold(path) == "nmap":
             flows = flows[:]

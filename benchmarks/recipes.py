@@ -115,7 +115,8 @@ def main():
     shown = {"accuracy": "{:.2%}", "class_accuracy": "{:.2%}", "false_alarm_rate": "{:.2%}", "macro_f1": "{:.3f}"}
     shown |= {"hard": "{:.2%}", "agreement": "{:.2%}", "seconds": "{:.0f}", "kb": "{:.0f}", "rate": "{:,.0f}"}
     print(
-        "| Data | Model | Attack or not | By class | False alarms | Macro F1 | KDDTest-21 | int8 = float | CPU s | KB | Rows/s |"
+        "| Data | Model | Attack or not | By class | False alarms | Macro F1 | KDDTest-21 "
+        "| int8 = float | CPU s | KB | Rows/s |"
     )
     for data, recipe, choices, seeds in RUNS:
         name = " ".join([recipe, *(f"{key}={value}" for key, value in choices.items())])

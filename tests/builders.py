@@ -99,7 +99,8 @@ def zeek_json(batch):
 
 
 def zeek_tsv(batch):
-    return ("#separator \\x09\n#path\tconn\n#fields\t" + csv_text(zeek_records(batch), "\t")).encode()
+    records = [one | {key: f"{one[key]:.6f}" for key in ("ts", "duration")} for one in zeek_records(batch)]
+    return ("#separator \\x09\n#path\tconn\n#fields\t" + csv_text(records, "\t")).encode()
 
 
 def table(count=1200, seed=0):

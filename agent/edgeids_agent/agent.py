@@ -7,6 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from edgeids_agent import casebook, checkpoint, eve, sampling
+from edgeids_agent.allocator import share_and_keep_memory
 from edgeids_agent.casebook import Casebook
 from edgeids_agent.corrections import Corrections
 from edgeids_agent.detector import Scored
@@ -31,7 +32,9 @@ from edgeids_streams.messages import Feedback, Label, Status
 from edgeids_streams.problems import Problems, log
 from edgeids_streams.storage import claim
 
-PACE = 0.008  # Seconds from one batch to the next, at least: a batch has a fixed cost of about a millisecond.
+# A batch has a fixed cost of over a millisecond, so batches are this many seconds apart, or until the inbox fills.
+PACE, BUSY_PACE = 0.006, 0.1
+BUSY = 2500  # Messages a second.
 HEARTBEAT_SECONDS = 30
 CHECKPOINT_SECONDS = 300
 DRAIN_SECONDS = 3
@@ -40,6 +43,7 @@ MAX_UNACKNOWLEDGED = 50_000
 
 class Agent:
     def __init__(self, settings: Settings) -> None:
+        share_and_keep_memory()
         self._settings, self._problems, folder = settings, Problems(), settings.state_dir
         base, self._trust = Bundle.load(settings.detection.model), load_trust(settings.trust)
         self._lock = claim(folder, "agent")
@@ -59,7 +63,7 @@ class Agent:
         self._silences.restore(store.note("silences", list, []))
         self._unacknowledged: deque[Callable[[], object]] = deque(maxlen=MAX_UNACKNOWLEDGED)
         self._flows = self._saved_flows = self._told_flows = 0
-        self._lag = self._rate = 0.0
+        self._lag = self._rate = self._last_turn = 0.0
         self._heard: dict[str, float] = {}
         self._started, self._told = time.monotonic(), ()
         self._each_second, self._heartbeat = Every(1), Every(HEARTBEAT_SECONDS)
@@ -116,7 +120,9 @@ class Agent:
         self._tell_status()
         if deliveries:
             self._metrics.observe(time.monotonic() - began)
-            time.sleep(max(began + PACE - time.monotonic(), 0))
+            busy = len(deliveries) > max(BUSY * (began - self._last_turn), 40)
+            self._links.inbox.linger(began + (BUSY_PACE if busy else PACE) - time.monotonic())
+        self._last_turn = began
         if self._checkpoints.due():
             self._checkpoint()
 
@@ -136,13 +142,14 @@ class Agent:
             self._spool.add(BROKER, FEEDBACK, settings.name, payload)
 
     def _announce(self, events: list[Event]) -> None:
+        cases = [self._casebook.record(event) for event in events if event.incident.label != HEALTH]
+        details = casebook.details(cases, self._detector.scorer) if cases else {}
         for event in events:
             incident, extra = (
                 event.incident,
                 dict[str, object](agent=self._settings.name, group=self._settings.group),
             )
-            if incident.label != HEALTH:
-                extra |= casebook.details(self._casebook.record(event), self._detector.scorer)
+            extra |= details.get(incident.id, {})
             if incident.gateway == self._settings.name and (lease := self._leases.known.get(incident.host)):
                 extra |= {"mac": lease.mac, "hostname": lease.hostname or None}
             alert = msgspec.json.encode(eve.record(event, self._version, extra))

@@ -103,17 +103,33 @@ class Casebook:
         )
 
 
-def details(case: Case, scorer: Scorer) -> dict[str, list[str]]:
-    """Alert metadata for people: example flows, and how the model sees the examples."""
-    features = case.features
-    if not len(features) or not set(scorer.manifest.encoder.schema) <= {*features.names, *features.words}:
+def details(cases: list[Case], scorer: Scorer) -> dict[str, dict[str, list[str]]]:
+    """For each alert id, metadata for people: its latest examples, and how the model sees them."""
+    needed, shown = set(scorer.manifest.encoder.schema), {}
+    for case in cases:
+        features = case.features.take(slice(-SHOWN, None))
+        if len(features) and needed <= {*features.names, *features.words}:
+            shown[case.incident.id] = (
+                case,
+                Features(scorer.manifest.encoder.names, features.rows(scorer.manifest.encoder.names), features.words),
+            )
+    if not shown:
         return {}
-    levels = scorer.encode(features)
-    chances, shares = scorer.judge(levels).chances.mean(axis=1), scorer.memberships(levels).mean(axis=1)
+    levels = scorer.encode(Features.join([features for _, features in shown.values()]))
+    sizes = np.array([len(features) for _, features in shown.values()])
+    chances, shares = (
+        (np.add.reduceat(one, sizes.cumsum() - sizes, axis=1) / sizes).T.tolist()
+        for one in (scorer.judge(levels).chances, scorer.memberships(levels))
+    )
     return {
-        "class_scores": [f"{name}={chance:.3f}" for name, chance in zip(scorer.manifest.classes, chances, strict=True)],
-        "memberships": [f"{share:.3f}" for share in shares],
-        "examples": [_in_a_line(opened(flow)[0]) for flow in case.flows[-SHOWN:] if flow],
+        alert_id: {
+            "class_scores": [
+                f"{name}={one:.3f}" for name, one in zip(scorer.manifest.classes, chances[at], strict=True)
+            ],
+            "memberships": [f"{share:.3f}" for share in shares[at]],
+            "examples": [_in_a_line(opened(flow)[0]) for flow in case.flows[-SHOWN:] if flow],
+        }
+        for at, (alert_id, (case, _)) in enumerate(shown.items())
     }
 
 

@@ -81,7 +81,10 @@ class Evidence:
         weight *= 1 + floods * np.minimum(found.flows.src_packets // FLOOD_PACKETS, 4 * NEEDED[FLOOD])
         weight *= floods | ~found.flows.continued  # A long flow's later reports are not new evidence.
         # Only a scan has many targets. For the rest, odd flows to unrelated hosts must not add up.
-        keys = mix(found.incident, found.target * (found.kind != SCAN), era)
+        # A bot's fallback servers share its port, though, and that is a tie unless the whole web does.
+        port = found.flows.dport
+        tie = np.where((found.kind == COMMAND) & (port != 80) & (port != 443), port, found.target)
+        keys = mix(found.incident, tie * (found.kind != SCAN), era)
         visit = Visit(self.table, keys)
         age = visit.age("period", visit.sort((found.now // PERIOD_MS).astype(np.uint32)))
         weights = visit.sort(np.array([np.rint(weight), np.ones(len(keys))], np.int32))

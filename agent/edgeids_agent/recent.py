@@ -11,7 +11,7 @@ from edgeids_streams import addresses
 from edgeids_streams.flows import Flows
 
 SIZE = 8192
-A_MINUTE = 12  # About so many of a busy host's flows are kept, so that it cannot push out the rest.
+A_MINUTE = 30  # About so many of a busy host's flows are kept, so that it cannot push out the rest.
 MOST_A_BATCH = 1024
 
 

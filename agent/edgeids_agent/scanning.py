@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from edgeids_agent import eve
+from edgeids_agent.allocator import share_and_keep_memory
 from edgeids_agent.detector import Detector
 from edgeids_agent.incidents import Event, Incident
 from edgeids_agent.settings import Detection
@@ -28,6 +29,7 @@ class _Verdict(msgspec.Struct, gc=False):
 
 def scan_files(files: Sequence[str], verdicts: bool, detection: Detection, expected: Expected) -> None:
     """The files are one gateway's, in order, as rotated logs are."""
+    share_and_keep_memory()
     scorer, problems, out = Scorer(Bundle.load(detection.model)), Problems(), sys.stdout.buffer
     detector, expected, count = (
         detection.detector(scorer, problems, updates=False),

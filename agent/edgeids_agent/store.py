@@ -46,6 +46,7 @@ class Store:
     def _open_whole(self) -> sqlite3.Connection:
         try:
             database = open_database(self._path, SCHEMA, FORMAT)
+            database.execute("PRAGMA cache_size = -256")
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
                 return database
             database.close()

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 try:
-    from ai_edge_litert.interpreter import Interpreter
+    from ai_edge_litert.interpreter import Interpreter, OpResolverType
 except ImportError:  # 32-bit ARM has the same runtime under its older name.
-    from tflite_runtime.interpreter import Interpreter
+    from tflite_runtime.interpreter import Interpreter, OpResolverType
 
 
 @contextlib.contextmanager
@@ -28,9 +28,9 @@ def quiet_stderr() -> Iterator[None]:
 class Network:
     """The graph has a fixed batch size, since resizing it is slow and can turn XNNPACK off."""
 
-    def __init__(self, graph: bytes) -> None:
+    def __init__(self, graph: bytes, kernels: OpResolverType = OpResolverType.AUTO) -> None:
         with quiet_stderr():
-            self._interpreter = Interpreter(model_content=graph, num_threads=1)
+            self._interpreter = Interpreter(model_content=graph, num_threads=1, experimental_op_resolver_type=kernels)
             self._interpreter.allocate_tensors()
         (taken,), (given,) = self._interpreter.get_input_details(), self._interpreter.get_output_details()
         self._block, self.inputs = map(int, taken["shape"])
@@ -51,3 +51,11 @@ class Network:
         results -= self._zero
         results *= self._scale
         return results
+
+
+def checked_network(graph: bytes) -> Network:
+    """XNNPACK's fast kernels, unless they disagree with the plain ones, as on some emulated ARM processors."""
+    fast, plain = Network(graph), Network(graph, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    probe = (np.arange(fast.inputs * 16) * 89 % 251 - 128).reshape(fast.inputs, 16)
+    wanted = plain(probe)
+    return fast if np.abs(fast(probe) - wanted).mean() <= 0.02 * np.ptp(wanted) else plain

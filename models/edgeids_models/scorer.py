@@ -12,7 +12,7 @@ from edgeids_models import bundle as parts
 from edgeids_models.bundle import Arrays, Bundle
 from edgeids_models.centres import Centres, Usual, memberships
 from edgeids_models.features import Features
-from edgeids_models.network import Network
+from edgeids_models.network import checked_network
 from edgeids_streams.errors import UserError
 from edgeids_streams.readers.layouts import Expected
 
@@ -36,8 +36,10 @@ class Scorer:
 
     def __init__(self, bundle: Bundle, network: Callable[[np.ndarray], np.ndarray] | None = None) -> None:
         self.bundle, self.manifest = bundle, bundle.manifest
+        names = self.manifest.encoder.names
+        self._continued = names.index("continued") if self.manifest.kind == "flows" and "continued" in names else None
         try:
-            self._network = network or Network(bundle.parts[parts.NETWORK])
+            self._network = network or checked_network(bundle.parts[parts.NETWORK])
             self._tree, self._imputer = bundle.arrays(parts.TREE), bundle.arrays(parts.IMPUTER)
             clusters, usual = bundle.arrays(parts.CENTRES), bundle.arrays(parts.NOVELTY)
             self._clusters = Centres(clusters["centres"], clusters["cluster"]) if clusters else None
@@ -52,7 +54,7 @@ class Scorer:
         return replace(chosen, kind=self.manifest.kind, schema=schema)
 
     def __call__(self, features: Features) -> Verdicts:
-        step = 4096
+        step = 3072
         if len(features) <= step:
             return self.judge(self.encode(features))
         return Verdicts.join([self(features.take(slice(at, at + step))) for at in range(0, len(features), step)])
@@ -76,6 +78,8 @@ class Scorer:
         attack, novel = score >= self.manifest.threshold, np.zeros(len(score), bool)
         if self._usual and self.manifest.novelty_threshold is not None:
             novel = (self._usual.distance(levels) > self.manifest.novelty_threshold) & ~attack
+            if self._continued is not None:  # A long flow is judged novel once, not at each report.
+                novel &= levels[self._continued] < 0
             score[novel] = self.manifest.threshold
         label = np.zeros(len(score), np.int16)
         flagged = np.flatnonzero(attack | novel)

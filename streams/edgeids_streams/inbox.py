@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-MAX_BYTES = 2 << 20
+MAX_BYTES = 1 << 20
 MAX_ITEMS = 8192
 
 
@@ -31,7 +31,8 @@ class Inbox:
     def put(self, delivery: Delivery, size: int, wait: bool = True) -> bool:
         """Waits for room, which slows the sender down. Without `wait`, says whether there was any."""
         with self._lock:
-            while (self._bytes >= MAX_BYTES or len(self._items) >= MAX_ITEMS) and not self.closed:
+            while self._full():
+                self._filled.notify()
                 if not wait:
                     return False
                 self._room.wait()
@@ -40,6 +41,14 @@ class Inbox:
             if len(self._items) == 1:
                 self._filled.notify()
         return True
+
+    def _full(self) -> bool:
+        return (self._bytes >= MAX_BYTES or len(self._items) >= MAX_ITEMS) and not self.closed
+
+    def linger(self, seconds: float) -> None:
+        """Lets more arrive for that long, unless there is no room for it."""
+        with self._lock:
+            self._filled.wait_for(self._full, seconds)
 
     def take(self, timeout: float) -> list[Delivery]:
         """All that has arrived, after waiting at most that long for the first."""

@@ -47,7 +47,8 @@ class Lab:
         )
 
     def browse(self):
-        fetch = f"import http.client as h\nfor n in range(6): c = h.HTTPConnection('{VICTIM}', 8000); c.request('GET', '/' + 'x' * 90 * n); c.getresponse().read()"
+        fetch = f"import http.client as h\nfor n in range(6): c = h.HTTPConnection('{VICTIM}', 8000); "
+        fetch += "c.request('GET', '/' + 'x' * 90 * n); c.getresponse().read()"
         run(*self.inside("bystander"), sys.executable, "-c", fetch)
 
     def close(self):

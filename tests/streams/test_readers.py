@@ -236,7 +236,8 @@ def test_delimited_numbers_are_those_of_float(cells):
 def test_a_table_keeps_no_identifier_or_answer(saved):
     rows = read(
         saved(
-            "Flow ID, Source IP, Size, Size,Kind,attack_cat,label\n1,10.0.0.1,Infinity,9,a,DoS,1\n2,10.0.0.2,,9,b,Normal,0\n"
+            "Flow ID, Source IP, Size, Size,Kind,attack_cat,label\n"
+            "1,10.0.0.1,Infinity,9,a,DoS,1\n2,10.0.0.2,,9,b,Normal,0\n"
         )
     )
     assert rows.schema == {"size": False, "kind": True}

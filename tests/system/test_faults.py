@@ -224,7 +224,8 @@ def test_a_soak_with_model_swaps_leaves_memory_disk_and_files_flat(bus, agent, t
         disk = int(subprocess.check_output(["du", "-sm", tmp_path / bus.name]).split()[0])
         marks.append((process.peak_mb(), disk, len(list(Path(f"/proc/{process.child.pid}/fd").iterdir()))))
     print(
-        f"{watcher.status()['flows']:,} flows; peak MB, disk MB and files half way {marks[len(marks) // 2]}, at the end {marks[-1]}"
+        f"{watcher.status()['flows']:,} flows; peak MB, disk MB and files "
+        f"half way {marks[len(marks) // 2]}, at the end {marks[-1]}"
     )
     assert all(
         last <= half + slack for half, last, slack in zip(marks[len(marks) // 2], marks[-1], (8, 6, 2), strict=True)

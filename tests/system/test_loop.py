@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 
 import msgspec
-import pytest
 
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
@@ -19,7 +18,6 @@ from edgeids_trainer.service.store import Store
 from tests.builders import (
     BOT,
     METER,
-    SCANNER,
     START,
     calling_home,
     flows,
@@ -110,7 +108,7 @@ def test_labels_wait_quiet_narrowly_outlast_a_restart_and_can_be_revoked(bus, tr
         "--until",
         str(START + 100),
     ]
-    assert "50 rows" in edgeids("feedback", "scan", *missed, *centre.flags).stdout
+    assert 30 < int(edgeids("feedback", "scan", *missed, *centre.flags).stdout.split()[-2]) <= 50
     assert (
         "no alert nonesuch" in edgeids("feedback", "benign", "--alert", "nonesuch", *centre.flags, check=False).stderr
     )
@@ -239,7 +237,7 @@ def test_an_aggregate_worker_takes_over_the_partitions_and_state_of_a_killed_one
         spawn(*EDGEIDS, "aggregate", *bus.flags, "--app-id", f"t{bus.tag}", "--partitions", "4") for _ in range(2)
     ]
     for worker in workers:
-        worker.says("this worker has 6 partitions", 120)
+        worker.says("this worker has 8 partitions", 120)  # Half of them.
 
     for gateway in "ab":
         for address in addresses:

@@ -67,7 +67,7 @@ def test_scan_reads_a_pipe_prints_a_table_on_a_terminal_and_explains_mistakes(lo
     verdicts = [
         json.loads(line) for line in edgeids("scan", "-", "--verdicts", input=log.read_text()).stdout.splitlines()
     ]
-    assert len(verdicts) == 320 and {one["label"] for one in verdicts} == {"benign", "scan"}
+    assert len(verdicts) == 320 and 100 < [one["label"] for one in verdicts].count("scan") <= 120
     assert edgeids("scan", log, env=os.environ | {"EDGEIDS_ALLOW": f"{SCANNER} class=scan;port=1"}).stdout == ""
     screen, terminal = pty.openpty()
     subprocess.run([*EDGEIDS, "scan", log], stdout=terminal, check=True)

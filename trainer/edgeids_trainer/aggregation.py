@@ -29,10 +29,12 @@ BUCKETS = 4096  # The table has at most so many keys, whatever is sighted.
 STALLED_SECONDS = 180
 
 
-def aggregate(broker: BrokerSettings, correlation: Correlation, partitions: int, app_id: str, folder: str) -> None:
+def aggregate(
+    broker: BrokerSettings, correlation: Correlation, partitions: int, replicas: int, app_id: str, folder: str
+) -> None:
     if not broker.is_kafka:
         raise UserError("aggregate runs on Kafka; on MQTT the trainer does the same work itself")
-    app, problems, thinning = _app(broker, partitions, app_id, folder), Problems(), Thinning()
+    app, problems, thinning = _app(broker, partitions, replicas, app_id, folder), Problems(), Thinning()
     raw = {"key_serializer": "raw", "value_serializer": "raw"}
     alerts, samples = (app.topic(broker.topic(channel), **raw) for channel in (ALERTS, SAMPLES))
     thinned = app.topic(broker.topic(SAMPLES) + ".thinned", **raw)
@@ -91,7 +93,9 @@ def aggregate(broker: BrokerSettings, correlation: Correlation, partitions: int,
         log.info("this worker has %d partitions", len(app.assignor.assigned_actives()))
 
     threading.Thread(target=_watch, args=[alive], daemon=True).start()
-    faust.Worker(app, loglevel=logging.ERROR, quiet=True, redirect_stdouts=False).execute_from_commandline()
+    worker = faust.Worker(app, loglevel=logging.ERROR, quiet=True, redirect_stdouts=False)
+    worker.spinner = None
+    worker.execute_from_commandline()
 
 
 def _watch(alive: list[float]) -> None:
@@ -101,7 +105,7 @@ def _watch(alive: list[float]) -> None:
     os._exit(1)
 
 
-def _app(broker: BrokerSettings, partitions: int, app_id: str, folder: str) -> Any:
+def _app(broker: BrokerSettings, partitions: int, replicas: int, app_id: str, folder: str) -> Any:
     (user, password), context = broker.login, broker.tls()
     credentials = faust.SSLCredentials(context) if context else None
     if user:
@@ -117,7 +121,7 @@ def _app(broker: BrokerSettings, partitions: int, app_id: str, folder: str) -> A
         store="memory://",
         datadir=folder,
         topic_partitions=partitions,
-        topic_replication_factor=-1,  # The broker's own default.
+        topic_replication_factor=replicas,
         topic_disable_leader=True,
         stream_recovery_delay=1,
         web_enabled=False,

@@ -35,8 +35,6 @@ def root() -> None:
 def main() -> None:
     # Scoring multiplies small matrices, where more threads cost memory and gain nothing.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Freeing one large block teaches glibc to keep freed memory, and not to fault it in again for each batch.
-    bytes(8 << 20)
     try:
         root(prog_name="edgeids", max_content_width=110)
     except UserError as error:

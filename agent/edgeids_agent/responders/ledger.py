@@ -43,13 +43,17 @@ class Ledger:
             self._database.execute("DELETE FROM blocks WHERE until < ?", [time.time() - REMEMBERED_SECONDS])
             self._database.execute("INSERT INTO blocks VALUES (?, ?)", [block.until, msgspec.json.encode(block)])
 
-    def lift(self, test: Callable[[Block], object], for_good: bool = True) -> list[Block]:
-        """`for_good` keeps later updates of the same alert from blocking again."""
+    def clear(self) -> None:
+        with self._database:
+            self._database.execute("DELETE FROM blocks")
+
+    def lift(self, test: Callable[[Block], object]) -> list[Block]:
+        """Later updates of their alerts will not block again."""
         now = time.time()
         found = {row: block for row, block in self._rows().items() if block.until > now and test(block)}
         with self._database:
             for row, block in found.items():
-                ended = msgspec.structs.replace(block, until=now, lifted=for_good)
+                ended = msgspec.structs.replace(block, until=now, lifted=True)
                 self._database.execute(
                     "UPDATE blocks SET until = ?, body = ? WHERE rowid = ?",
                     [now, msgspec.json.encode(ended), row],

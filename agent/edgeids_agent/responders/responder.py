@@ -89,7 +89,7 @@ class Responder:
         if self._ledger["enforcer"] != (mode := kind * settings.enforce):
             if self._ledger["enforcer"] == kind:
                 enforcer([], self._gateways)
-            self._ledger.lift(bool, for_good=False)  # What was only logged must not start to bite.
+            self._ledger.clear()  # What was only logged must not start to bite.
             self._ledger["enforcer"] = mode
         self._leases, self._victims = Leases(settings.leases, self._problems), dict[str, float]()
         self._enforced: object = None

@@ -1,5 +1,6 @@
 """What formats ask of a chunk of text, whether it is delimited or JSON."""
 
+import contextlib
 import math
 import struct
 from abc import ABC, abstractmethod
@@ -10,7 +11,7 @@ import numpy as np
 
 from edgeids_streams.readers import values
 
-MAX_REMEMBERED = 1 << 14
+MAX_REMEMBERED = 1 << 13
 
 
 class Codebook(dict[Any, bytes]):
@@ -26,7 +27,7 @@ class Codebook(dict[Any, bytes]):
         try:
             code = self._pack(self.parse(values.text(cell)))
         except ValueError:
-            return self.invalid
+            code = self.invalid
         if len(self) >= MAX_REMEMBERED:
             self.clear()
         if not isinstance(cell, str | bytes) or len(cell) <= 128:
@@ -65,7 +66,7 @@ class Cells(ABC):
         """Passes over all other records, which are no fault."""
 
     @abstractmethod
-    def _plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
+    def plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
         """The column where it is in its usual form, and the rows where it is not."""
 
     def numbers(self, field: str, parse: Callable[[str], float] | None = None) -> np.ndarray:
@@ -76,10 +77,15 @@ class Cells(ABC):
         return self._finish(field, True, lambda cell: values.moment(cell, self.decimal))
 
     def _finish(self, field: str, times: bool, parse: Callable[[str], float]) -> np.ndarray:
-        column, odd = self._plain_numbers(field, times)
+        column, odd = self.plain_numbers(field, times)
         if len(odd):
             column, cells = column.copy(), self.raw(field)
-            parsed = Codebook(parse, np.float64, -math.inf).column([cells[row] for row in odd.tolist()])
+            cells = [cells[row] for row in odd.tolist()]
+            if self.decimal == "." and not (times and "e" in self.cell(field, odd[0]).lower()):
+                with contextlib.suppress(ValueError, TypeError, OverflowError):
+                    column[odd] = list(map(float, cells))
+                    return column
+            parsed = Codebook(parse, np.float64, -math.inf).column(cells)
             column[odd] = parsed
             self._explain(field, odd[parsed == -math.inf], parse)
         return column

@@ -3,6 +3,7 @@
 `np.loadtxt` gives up at one bad line or `-`, and pyarrow would double the agent's memory.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ NEWLINE, QUOTE, DASH = b'\n"-'
 _U = np.uint64
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
 _HIGH_BYTES = ~_LOW_BYTES[::-1]
-_MINUTES = Codebook(lambda cell: values.moment(cell + ":00"), np.float64, np.nan)
+_MINUTES = Codebook(lambda cell: values.moment(f"{cell[:16]}:00{cell[16:]}"), np.float64, np.nan)
+_ZONE = re.compile(r"(Z|[+-]\d\d:?\d\d)?$")
 
 
 @dataclass
@@ -127,13 +129,15 @@ class DelimitedCells(Cells):
         column[empty] = np.nan
         return column, plain | empty
 
-    def _plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
+    def plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
         if not len(self):
             return np.empty(0), self.lines
         starts, ends = self._span(field)
-        if times and ":" in self.cell(field, 0):  # A date to the minute, which repeats, and then seconds.
-            seconds, plain = self._decimals(np.minimum(starts + 17, ends), ends)
-            column = _look_up(self._gather(starts, np.minimum(starts + 16, ends)), _MINUTES) + seconds
+        if times and ":" in self.cell(field, 0):  # The date to the minute and the zone repeat; seconds do not.
+            zones = np.maximum(ends - len(_ZONE.findall(self.cell(field, 0))[0]), starts)
+            seconds, plain = self._decimals(np.minimum(starts + 17, zones), zones)
+            minutes = np.vstack([self._gather(starts, np.minimum(starts + 16, ends)), self._gather(zones, ends)])
+            column = _look_up(minutes, _MINUTES) + seconds
             plain &= (self._bytes.take(starts + 16) == ord(":")) & ~np.isnan(column)
         else:
             column, plain = self._decimals(starts, ends)

@@ -4,7 +4,6 @@ import math
 import struct
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
 from itertools import compress
 from typing import Any, Literal
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from edgeids_streams.readers import values
 from edgeids_streams.readers.cells import Cells
+from edgeids_streams.readers.delimited import DelimitedCells, Dialect
 
 NESTED = "/"  # Joins the keys of a path, as in flow/start. Zeek's own keys hold dots.
 _NO_ROWS = np.empty(0, np.intp)
@@ -106,14 +106,18 @@ class JsonCells(Cells):
     def cell(self, field: str, row: int) -> str:
         return values.text(self._columns[field][row])
 
-    def _plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
+    def plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
         cells = self._columns[field]
         try:
-            if times and cells and isinstance(cells[0], str) and ":" in cells[0]:
-                cells = list(map(datetime.timestamp, map(datetime.fromisoformat, cells)))
-            return np.frombuffer(struct.pack(f"{len(cells)}d", *cells)), _NO_ROWS
+            if not cells or not isinstance(cells[0], str):
+                return np.frombuffer(struct.pack(f"{len(cells)}d", *cells)), _NO_ROWS
+            # Dates, and numbers in quotes, are a column of delimited text.
+            text = DelimitedCells("\n".join([*cells, ""]).encode(), Dialect("\t", ".", [field]))
+            if len(text) == len(cells) == text.lines[-1] + 1:
+                return text.plain_numbers(field, times)
         except (struct.error, ValueError, TypeError, OverflowError):
-            return np.empty(len(cells)), np.arange(len(cells))
+            pass
+        return np.empty(len(cells)), np.arange(len(cells))
 
 
 def paths(record: dict[str, Any], depth: int = 3) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ Batch = Flows | Rows
 MAX_MESSAGE = 4 << 20
 CHUNK_BYTES = 1 << 20
 BATCH_ROWS = 10_000
+LIVE_CHUNK_BYTES = 1 << 19  # Smaller, since a running agent has less memory to spare.
 CHUNK_LINES = 1 << 13
 _ZEEK_HEADER = b"\n#fields"
 
@@ -64,7 +65,11 @@ class Reader:
 
     def messages(self, payloads: list[bytes]) -> Iterator[Batch]:
         """Takes whole messages. Those that start alike are decoded together."""
-        for signature, alike in groupby(payloads, _signature):
+        return gathered(self._messages(payloads))
+
+    def _messages(self, payloads: list[bytes]) -> Iterator[Batch]:
+        pieces = (size // LIVE_CHUNK_BYTES for size in accumulate(map(len, payloads)))
+        for (signature, _), alike in groupby(payloads, lambda payload: (_signature(payload), next(pieces))):
             self._lines, self.line = Lines(self.origin, self._problems), 0
             chunk = self._lines.feed(b"\n".join([*alike, b""]).removeprefix(codecs.BOM_UTF8))
             self._new_file, before = signature != self._signature, self.records

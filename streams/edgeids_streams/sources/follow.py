@@ -11,7 +11,7 @@ import msgspec
 from edgeids_streams.errors import UserError
 from edgeids_streams.flows import Flows
 from edgeids_streams.readers.assembly import MAX_WAIT
-from edgeids_streams.readers.reader import CHUNK_BYTES, Reader
+from edgeids_streams.readers.reader import LIVE_CHUNK_BYTES, Reader
 from edgeids_streams.sources.source import Source, Wiring
 
 POLL_SECONDS = 0.1
@@ -67,7 +67,7 @@ class Follower(Source):
             offset = resume.offset
         mark = _mark(file, offset)
         while not self._stop.is_set():
-            data = os.pread(file.fileno(), CHUNK_BYTES, offset)
+            data = os.pread(file.fileno(), LIVE_CHUNK_BYTES, offset)
             if _mark(file, offset) != mark or quiet > ROTATION_POLLS:
                 for batch in self._reader.finish():
                     self._deliver(batch)

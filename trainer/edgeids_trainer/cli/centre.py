@@ -230,6 +230,7 @@ def enroll(name: str, group: str, state_dir: Path, out: Path | None, mosquitto_d
     default=8,
     help="Of its own topics; the most workers that have work.",
 )
+@setting("--replicas", type=click.IntRange(1), default=1, help="Of its own topics.")
 @setting(
     "--app-id",
     default="edgeids-aggregate",

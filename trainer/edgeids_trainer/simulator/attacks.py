@@ -87,9 +87,9 @@ def port_scan(t: Traffic, host: np.ndarray) -> None:
 
 def random_scan(t: Traffic, host: np.ndarray) -> None:
     """A worm that looks for its peers on any port, and finds almost none."""
-    times = _pace(t, t.whole(200, 900), t.log(0.01, 2))
+    times = _pace(t, t.whole(200, 900), t.log(0.005, 0.7))
     targets, ports = t.wan(len(times)), t.rng.integers(1024, 65535, len(times))
-    t.send(times, host, targets, ports, 1, t.log(29, 120), 0, label=SCAN, unclear=40, sport=t.odd_port())
+    t.send(times, host, targets, ports, 1, t.log(29, 120), 0, label=SCAN, unclear=60, sport=t.odd_port())
 
 
 def probing(t: Traffic, host: np.ndarray) -> None:

@@ -86,7 +86,7 @@ def mishaps(t: Traffic, host: np.ndarray) -> None:
     """A few failed connections, here and there."""
     for _ in range(t.whole(1, 8)):
         times = t.burst(t.moment(0.1), t.whole(1, 3), t.log(0.01, 30))
-        port = t.pick([443, 443, 80, t.odd_port()])
+        port = t.pick([443, 443, 443, 443, 80, 80, 5223, t.whole(1024, 65000)])
         t.fail(times, host, t.pick([t.lan, t.wan, t.wan])(), port, t.whole(0, 5))
 
 
@@ -258,7 +258,11 @@ def peer_to_peer(t: Traffic, host: np.ndarray) -> None:
     count, own = t.whole(100, 900), t.pick([6881, 51413, t.whole(10000, 60000)])
     peers, ports = t.wan(count), t.rng.integers(1025, 65000, count)
     ports[t.rng.random(count) < t.rng.uniform(0.05, 0.35)] = t.pick([6881, 51413])
-    alive, start, gap = t.rng.random(count) < t.rng.uniform(0.3, 0.8), t.moment(), t.log(0.05, 6)
+    alive, start, gap = t.rng.random(count) < t.rng.uniform(0.3, 0.8), t.moment(0.5), t.log(0.05, 6)
+    tries = t.pick([1, 1, 1, 2, 3])
+    for peer in np.flatnonzero(~alive)[: t.whole(0, 10)]:  # Trackers go on naming peers that have left.
+        again = t.every(t.log(20, 300), t.pick([0.01, 0.3]), start + gap * t.log(30, 200), t.whole(3, 25))
+        t.fail(again[again < start + 700 * gap], host, peers[peer], ports[peer], t.pick([0, 0, 1, 2, 3]))
     for proto in (UDP, TCP):
         which = t.rng.integers(0, count, t.whole(50, 700))
         times, up = t.burst(start, len(which), gap), alive[which]
@@ -272,9 +276,9 @@ def peer_to_peer(t: Traffic, host: np.ndarray) -> None:
                 host,
                 peers[gone],
                 ports[gone],
-                t.whole(1, 3),
+                tries,
                 t.log(48, 150),
-                t.log(0.01, 9),
+                (tries - 1) * t.log(0.1, 300),
                 **own_port,
             )
         else:
@@ -334,13 +338,13 @@ _COMMON: dict[Habit, float] = {
 DEVICES: dict[str, dict[Habit, float]] = {
     "thing": _COMMON | {keep_alive: 0.6, outage: 0.2, dead_service: 0.15, pings: 0.2, downloads: 0.2, streaming: 0.2},
     "desktop": _COMMON
-    | {browsing: 1, downloads: 0.7, keep_alive: 0.8, streaming: 0.4, administration: 0.5, peer_to_peer: 0.25}
+    | {browsing: 1, downloads: 0.7, keep_alive: 0.8, streaming: 0.4, administration: 0.5, peer_to_peer: 0.4}
     | {latency_survey: 0.15, dead_service: 0.3, outage: 0.15, file_transfer: 0.2},
     "server": _COMMON
     | {serving: 0.6, local_polling: 0.7, administration: 0.6, resolver: 0.2, downloads: 0.5, pings: 0.3}
     | {file_transfer: 0.2, dead_service: 0.2},
 }
-HABITS = list(dict.fromkeys(habit for habits in DEVICES.values() for habit in habits))
+HABITS = [*dict.fromkeys(habit for habits in DEVICES.values() for habit in habits), peer_to_peer, peer_to_peer]
 
 
 def live(t: Traffic, host: np.ndarray, device: str) -> None:

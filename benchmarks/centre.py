@@ -1,0 +1,85 @@
+"""The time from an alert to its rule, and the console's pages on a large store."""
+
+import json
+import time
+
+import numpy as np
+
+from benchmarks.measuring import row
+from edgeids_streams import messages
+from edgeids_streams.messages import Alert, Status
+from edgeids_trainer.console import access, create_app
+from edgeids_trainer.service import incidents, versions
+from edgeids_trainer.service.store import Store
+from tests.services.network import Lab
+from tests.services.processes import Process
+from tests.services.site import BROKER, Site
+
+
+def blocking(_, folder):
+    """From before mosquitto_pub starts until the switch's or the kernel's own monitor shows the rule. Needs root."""
+    lab, started = Lab(), []
+
+    def spawn(*command, **options):
+        started.append(Process(command, folder / f"{len(started)}.log", **options))
+        return started[-1]
+
+    try:
+        site = Site(lab, spawn, folder)
+        site.switch()
+        row("Responder", "Median ms", "Slowest of 25")
+        monitors = {
+            "openflow": ["ovs-ofctl", "-O", "OpenFlow13", "monitor", "lan", "watch:"],
+            "nftables": ["nft", "monitor"],
+        }
+        for kind, command in monitors.items():
+            responder = site.edgeids(f"respond {kind}", *BROKER, "--gateway", "gw", "--enforce").says("connected to")
+            monitor, delays = site.start("stdbuf", "-oL", *command), []
+            time.sleep(3)
+            for host in (f"10.77.1.{at}" for at in range(100, 125)):
+                began = time.perf_counter()
+                site.publish(kind + host, src=host)
+                while host not in monitor.log and time.perf_counter() - began < 5:
+                    time.sleep(0.001)
+                delays.append(1000 * (time.perf_counter() - began))
+            row(kind, f"{np.median(delays):.0f}", f"{max(delays):.0f}")
+            responder.stop()
+    finally:
+        for process in started:
+            process.kill()
+        lab.close()
+
+
+def console(_, folder):
+    store, rng = Store(folder, create=True), np.random.default_rng(0)
+    versions.bring_in(store, "builtin", publish=False)
+    with store:
+        for at in range(500):
+            incidents.record_status(store, f"gateway-{at}", Status(model_version=1, flows=at))
+        for at in range(100_000):
+            facts = {
+                "alert_id": f"{at:016x}",
+                "class": rng.choice(["scan", "flood"]),
+                "state": "closed" if at % 20 else "open",
+            }
+            facts |= {
+                "reason": "212 hosts on TCP port 23 within 2 min, 98% unanswered or refused",
+                "padding": "x" * 1000,
+            }
+            alert = {"severity": at % 3 + 1, "metadata": {key: [value] for key, value in facts.items()}}
+            body = json.dumps(
+                {"timestamp": "2024-01-01T00:00:00Z", "src_ip": f"10.0.0.{at % 250}", "alert": alert}
+            ).encode()
+            incidents.record(store, f"gateway-{at % 500}", messages.parse(body, Alert), body)
+        store.run("UPDATE incidents SET received = received - (100000 - rowid) * 70")
+    client = create_app(folder).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {access.token(folder)}"
+    row("Page", "Slowest of 5, ms")
+    pages = ["/", "/?state=all&page=1000", "/?gateway=gateway-7&class=scan", "/?host=10.0.0.9&hours=168"]
+    for path in [*pages, f"/incidents/{7:016x}", "/fleet", "/models", "/labels", "/api/incidents"]:
+        times = []
+        for _ in range(5):
+            began = time.perf_counter()
+            assert client.get(path).status_code == 200
+            times.append(time.perf_counter() - began)
+        row(path, f"{1000 * max(times):.0f}")

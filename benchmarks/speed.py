@@ -1,0 +1,134 @@
+"""Every speed and memory figure, as ratios within one run: python -m benchmarks.speed CAPTURES [PART...]
+
+CAPTURES is a folder with real Zeek logs in it. The parts are files, scoring, readers, commands, brokers,
+latency, memory, blocking and console.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+from benchmarks import centre, conventional, live, workload
+from benchmarks.measuring import best, row, whole
+from edgeids_models.bundle import Bundle
+from edgeids_models.scorer import Scorer
+from edgeids_streams.problems import Problems
+from edgeids_streams.readers.assembly import Assembly
+from edgeids_streams.readers.files import read_file
+from edgeids_streams.readers.layouts import Expected
+from edgeids_streams.readers.netflow import Exporter
+from edgeids_trainer.examples import flow_features
+from tests import formats
+from tests.builders import read
+from tests.services.processes import EDGEIDS
+
+_DECODE = """import sys
+from edgeids_streams.problems import Problems
+from edgeids_streams.readers.files import read_file
+from edgeids_streams.readers.layouts import Expected
+sum(map(len, read_file(sys.argv[1], Expected(), Problems())))"""
+
+
+def files(load, _):
+    forest = conventional.trained(load(1_000_000))
+    row("Records", "edgeids scan", "Conventional", "Ratio", "Decoding alone")
+    for count in (1, 100_000, 1_000_000):
+        path = load(count)
+        ours, theirs = (
+            whole(*EDGEIDS, "scan", path, repeats=3),
+            whole(sys.executable, "-m", "benchmarks.conventional", forest, path, repeats=2),
+        )
+        both = (f"{seconds:.2f} s, {peak:.0f} MB" for seconds, peak in (ours, theirs))
+        row(
+            f"{count:,}",
+            *both,
+            f"{theirs[0] / ours[0]:.1f}x",
+            f"{whole(sys.executable, '-c', _DECODE, path, repeats=2)[0]:.2f} s",
+        )
+
+
+def scoring(load, _):
+    from lightgbm import LGBMClassifier
+
+    rows, labels = conventional.examples(load(1_000_000))
+    forest, boosted = (
+        conventional.session(conventional.trained(load(1_000_000))),
+        LGBMClassifier(n_jobs=1, verbose=-1).fit(rows, labels),
+    )
+    scorer, features = Scorer(Bundle.load("builtin")), flow_features(read(load(100_000)))
+    row("Rows a batch", "edgeids, µs a row", "Forest on ONNX Runtime", "LightGBM")
+    for size in (1, 4096, 40_960):
+        repeats, part = max(2048 // size, 3), features.take(slice(-size, None))
+        part.values = part.values.copy()
+        ours = best(lambda part=part: scorer(part), repeats)
+        others = (
+            best(lambda size=size: forest.run(["label"], {"X": rows[-size:]}), repeats),
+            best(lambda size=size: boosted.booster_.predict(rows[-size:]), repeats),
+        )
+        row(f"{size:,}", f"{ours / size * 1e6:.2f}", *(f"{one / size * 1e6:.1f} ({one / ours:.1f}x)" for one in others))
+
+
+def readers(load, folder):
+    flows = read(load(100_000))
+    flows = flows[flows.has_ports & (flows.src_packets > 0)]
+
+    def from_file(path):
+        return sum(map(len, read_file(str(path), Expected(), Problems())))
+
+    def from_datagrams(datagrams):
+        exporter, assembly = Exporter("", Problems()), Assembly()
+        for at in range(0, len(datagrams), 350):
+            assembly.add(exporter.decode(datagrams[at : at + 350]))
+
+    row("Format", "One flow, ms", "10,000 flows, MB/s", f"{len(flows):,} flows, MB/s", "Million records a second")
+    for name, write in (formats.WRITERS | {"netflow 5": formats.netflow5}).items():
+        cells = []
+        for count in (1, 10_000, len(flows)):
+            made = write(flows[:count])
+            if isinstance(made, str):
+                (folder / "input").write_text(made)
+                seconds, size, records = best(lambda: from_file(folder / "input")), len(made), made.count("\n")
+            else:
+                made = list(made)
+                seconds, size = best(lambda made=made: from_datagrams(made)), sum(map(len, made))
+                records = (size - 24 * len(made)) // 48
+            cells.append(f"{seconds * 1000:.1f}" if count == 1 else f"{size / seconds / 1e6:.0f}")
+        row(name, *cells, f"{records / seconds / 1e6:.2f}")
+
+
+def commands(load, _):
+    bare = whole(sys.executable, "-c", "import numpy, ai_edge_litert.interpreter", repeats=7)[0]
+    row("Command", "Seconds")
+    row("importing numpy and the interpreter", f"{bare:.2f}")
+    row("--help", f"{whole(*EDGEIDS, '--help', repeats=7)[0]:.2f}")
+    for words in (["scan", "--verdicts"], ["evaluate", "--benign"]):
+        for count in (1, 100_000, 1_000_000):
+            row(
+                f"{' '.join(words)}, {count:,} records",
+                f"{whole(*EDGEIDS, *words, load(count), repeats=7 if count == 1 else 1)[0]:.2f}",
+            )
+
+
+PARTS = [files, scoring, readers, commands, live.brokers, live.latency, live.memory, centre.blocking, centre.console]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("captures")
+    parser.add_argument("parts", nargs="*")
+    parser.add_argument("--seed", type=int, default=0, help="another seed makes another input")
+    arguments = parser.parse_args()
+    for part in PARTS:
+        if not arguments.parts or part.__name__ in arguments.parts:
+            print(f"\n## {part.__name__}")
+            with tempfile.TemporaryDirectory() as folder:
+                part(lambda count: workload.zeek_json(arguments.captures, count, arguments.seed), Path(folder))
+
+
+if __name__ == "__main__":
+    main()
