@@ -66,11 +66,7 @@ class Agent:
     def __init__(self, folder, bus=None, *words, trust=True):
         self._port, self.bus = free_port(), bus
         signing_key(folder)
-        state = [
-            "--state-dir",
-            folder / f"state-{self._port}",
-            "--metrics",
-            f"127.0.0.1:{self._port}"]
+        state = ["--state-dir", folder / f"state-{self._port}", "--metrics", f"127.0.0.1:{self._port}"]
         state += ["--trust", folder / "signing-key.pub"] * trust
         where = [*bus.flags, "--name", bus.name, "--group", bus.group] if bus else ["--output", folder / "eve.json"]
         self.process = Process([plain_install(), "agent", *state, *where, *words], folder / "agent.log").says(
@@ -117,7 +113,10 @@ def brokers(load, folder):
         from_file = agent.rate(len(lines), lambda: (folder / "conn.log").symlink_to(path.absolute()))
         row("Source", "Flows a CPU second", "Against", "Peak MB")
         row("file", f"{from_file:,.0f}", "", f"{peak_mb(agent.pid):.0f}")
-        print(f"  ({written_mb(agent.pid):.0f} MB written, alerts included)")
+        written = written_mb(agent.pid)
+        agent.process.stop()
+        print(f"  ({written:.0f} MB were written, with {len((folder / 'eve.json').read_bytes().splitlines())} alerts)")
+        print(f"  (its checkpoint is {next(folder.glob('state-*/windows.zip')).stat().st_size / 1e6:.1f} MB)")
     for kind in (Mosquitto, Kafka):
         with serving(kind, folder) as server:
             with Agent(folder, Bus(server)) as agent:
@@ -201,4 +200,9 @@ def memory(_, folder):
             with Agent(folder, Bus(server), trust=trust) as agent:
                 watcher, idle = agent.bus.watch("alerts"), peak_mb(agent.pid)
                 agent.rate(2_000_000, lambda agent=agent: publish(agent.bus, spoofed()))
-                row("with --trust" if trust else "without", f"{idle:.0f}", f"{peak_mb(agent.pid):.0f}", len(watcher.alerts()))
+                row(
+                    "with --trust" if trust else "without",
+                    f"{idle:.0f}",
+                    f"{peak_mb(agent.pid):.0f}",
+                    len(watcher.alerts()),
+                )

@@ -35,17 +35,19 @@ RUNS = [
     (FULL_KDD, "anfis-resnet", {}, 3),
     (KDD, "default", {}, 5),
     (KDD, "default", {"false_alarm_rate": 0.01}, 5),
-    *(
-        (data, recipe, {}, 3)
-        for recipe in RECIPES[1:]
-        for data in (KDD, UNSW, CIC)
-        if (data, recipe) != (KDD, "mdpca-dbn")
-    ),
+    (CIC, "dbn", {}, 3),
+    (UNSW, "fruitfly-ae", {}, 3),
     *((CIC, "dbn", {"balance": method}, 3) for method in ("none", "weights", "sampling")),
-    (CIC, "dbn", {"hidden": (64, 64), "pretrain": False}, 3),
-    (UNSW, "fruitfly-ae", {"head": "softmax"}, 3),
-    (FULL_KDD, "anfis-resnet", {"rules": 0}, 3),
-    (NO_TTL, "default", {}, 3),
+    *((data, "dt-pca-dnn", {}, 3) for data in (KDD, UNSW, CIC)),
+    *((data, "mdpca-dbn", {}, 3) for data in (UNSW, CIC)),
+    *((data, "dbn", {}, 1) for data in (KDD, UNSW)),
+    *((data, "fruitfly-ae", {}, 1) for data in (KDD, CIC)),
+    *((data, "anfis-resnet", {}, 1) for data in (UNSW, CIC)),
+    (CIC, "dbn", {"hidden": (64, 64), "pretrain": False}, 1),
+    (UNSW, "fruitfly-ae", {"head": "softmax"}, 1),
+    (FULL_KDD, "anfis-resnet", {"rules": 0}, 1),
+    (FULL_KDD, "default", {}, 1),
+    (NO_TTL, "default", {}, 1),
     *((data, peer, {}, 1) for data in (KDD, UNSW, CIC) for peer in ("LightGBM", "random forest")),
 ]
 
@@ -115,7 +117,7 @@ def main():
     shown = {"accuracy": "{:.2%}", "class_accuracy": "{:.2%}", "false_alarm_rate": "{:.2%}", "macro_f1": "{:.3f}"}
     shown |= {"hard": "{:.2%}", "agreement": "{:.2%}", "seconds": "{:.0f}", "kb": "{:.0f}", "rate": "{:,.0f}"}
     print(
-        "| Data | Model | Attack or not | By class | False alarms | Macro F1 | KDDTest-21 "
+        "| Data | Model | Seeds | Attack or not | By class | False alarms | Macro F1 | KDDTest-21 "
         "| int8 = float | CPU s | KB | Rows/s |"
     )
     for data, recipe, choices, seeds in RUNS:
@@ -129,7 +131,7 @@ def main():
             form.format(np.mean([one[key] for one in results])) if key in results[0] else ""
             for key, form in shown.items()
         ]
-        print(f"| {data} | {name} | {' | '.join(cells)} |", flush=True)
+        print(f"| {data} | {name} | {seeds} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ PERIOD_MS = 3_600_000
 CERTAIN = 16  # The weight of a flow with a score of 1.
 FLOOD_PACKETS = 250  # A flood's flow counts once more for each so many packets.
 MANY_SOURCES = 8
+HORDE = 500  # Sources a minute to one host. Whatever each is flagged as, together they are a flood.
 FOCUSED = 50  # Flows a minute from one outsider to one host: no longer background.
 
 
@@ -60,7 +61,7 @@ def suspects(
     crowd &= 2 * own_flows < features["target_flows_minute"][rows]
     ignored = (flows.dst_packets == 0) | flows.failed & (own_flows < FOCUSED)
     kind[inbound & ignored & (kind != FLOOD)] = PROBING
-    kind[crowd & (kind == FLOOD)] = DISTRIBUTED
+    kind[crowd & ((kind == FLOOD) | (features["target_sources_minute"][rows] >= HORDE))] = DISTRIBUTED
     sweeps = features["source_hosts_minute"][rows] >= features["pair_ports_minute"][rows]
     target = address_key(gateway, flows.dst)
     subject = np.where(kind >= PROBING, target, address_key(gateway, flows.src))

@@ -1,6 +1,8 @@
 """Which addresses are local, and which are this machine's own."""
 
+import contextlib
 import ipaddress
+import socket
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,6 +20,10 @@ def interface_addresses() -> list[tuple[str, str]]:
         for adapter in ifaddr.get_adapters()
         for ip in adapter.ips
     ]
+
+
+def own_addresses() -> list[str]:
+    return [cidr.partition("/")[0] for _, cidr in interface_addresses()]
 
 
 def default_routes() -> list[tuple[str, str]]:
@@ -51,3 +57,9 @@ def local_networks(setting: Sequence[str]) -> Networks:
     private = Networks(PRIVATE[:3])
     inside = {name for name, cidr in own if name not in uplinks or cidr.partition("/")[0] in private}
     return Networks([*PRIVATE, *(cidr for name, cidr in own if name in inside)])
+
+
+def resolve(host: str) -> list[str]:
+    with contextlib.suppress(OSError, ValueError):
+        return sorted({str(found[4][0]).partition("%")[0] for found in socket.getaddrinfo(host, None)})
+    return []

@@ -1,7 +1,5 @@
 """The agent's settings. docs/configuration.md describes each."""
 
-import contextlib
-import socket
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from edgeids_agent.allowlist import AllowList, Rule
 from edgeids_agent.detector import Detector
 from edgeids_agent.incidents import Incidents
-from edgeids_agent.networks import local_networks
+from edgeids_agent.networks import local_networks, own_addresses, resolve
 from edgeids_models.scorer import Scorer
 from edgeids_streams.addresses import Networks
 from edgeids_streams.brokers.interface import PORTS, BrokerSettings
@@ -67,16 +65,9 @@ class Settings:
         return [url for url in self.source if url.partition("://")[0] not in PORTS]
 
     def own_traffic(self) -> list[Rule]:
-        """Rules for the brokers' addresses: an agent that retries one looks like a bot calling home."""
+        """Rules for this machine's traffic to its brokers: an agent that retries one looks like a bot calling home."""
         rules = []
         for broker in [*filter(None, [self.broker]), *self.flow_brokers]:
             for host, port in broker.servers:
-                for kind in ("command-and-control", "anomaly"):
-                    rules.append(Rule(target=Networks(resolve(host)), port=port, kind=kind))
+                rules.append(Rule(Networks(own_addresses()), Networks(resolve(host)), port))
         return rules
-
-
-def resolve(host: str) -> list[str]:
-    with contextlib.suppress(OSError, ValueError):
-        return sorted({str(found[4][0]).partition("%")[0] for found in socket.getaddrinfo(host, None)})
-    return []

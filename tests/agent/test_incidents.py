@@ -88,6 +88,11 @@ def test_a_spoofed_flood_is_about_its_victim():
     assert len(found) <= 2 and all(one.about_victim for one in found)
 
 
+def test_a_horde_of_sources_that_each_come_back_is_still_one_victims_incident():
+    found = incidents(unanswered(60_000, gap=0.001, src=STRANGERS[:2000] * 30, dport=np.resize(PORTS, 60_000)))
+    assert [(one.label, one.about_victim) for one in found] == [("flood", True)]
+
+
 def test_an_incident_is_updated_at_a_bounded_rate_and_closes_with_no_further_record():
     found, traffic, events = detector(), sweep(count=3000, gap=0.5), []
     for at in range(0, len(traffic), 20):

@@ -94,9 +94,9 @@ def test_export_packets_decode_as_nfdump_decodes_them(names, data, spawn, tmp_pa
     collector.stop()
     theirs = json.loads(run("nfdump", "-r", next(tmp_path.glob("nfcapd.2*")), "-o", "json").stdout)
     ours = Exporter("test", Problems()).decode(packets)
-    if names == "akv-data+templates":  # nfdump loses the records that come before their template.
+    if names == "akv-data+templates":  # nfdump loses what comes before its template, and the sampling rate of 100.
         assert len(ours) > len(theirs)
-        ours = ours[np.isin(address_texts(ours.src), [one["src4_addr"] for one in theirs])]
+        ours, theirs = ours[-len(theirs) :], [one | {"in_bytes": 100 * one["in_bytes"]} for one in theirs]
     if names == "pmacct-104-*":  # Nor does it apply this sampling option, as pmacct does.
         sizes = [json.loads(line)["bytes"] for line in lines(next(data.glob("formats/pmacct/104-*")))]
         theirs = [one | {"in_bytes": size} for one, size in zip(theirs, sizes, strict=True)]

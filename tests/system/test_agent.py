@@ -108,6 +108,14 @@ def test_a_file_source_and_every_output_need_no_broker(agent, tmp_path):
     assert f"edgeids_flows_total {len(TRAFFIC)}.0" in metrics and "edgeids_model_version 1.0" in metrics
 
 
+@on_mqtt
+def test_its_own_retries_to_the_broker_never_alert(bus, agent):
+    watcher, _ = bus.watch("alerts"), agent(bus=bus)
+    retries = calling_home("127.0.0.1", dst="127.0.0.1", port=bus.server.port, gap=0.001, count=900)
+    watcher.send("flows", bus.name, zeek_json(together(retries, sweep(start=retries.end[-1]))))
+    assert {one["src_ip"] for one in until(watcher.alerts)} == {SCANNER}
+
+
 def test_netflow_is_heard_only_from_listed_exporters(agent, tmp_path):
     port = free_port()
     process = agent(

@@ -96,9 +96,7 @@ def test_the_demo_goes_through_the_loop():
 def test_arm_gives_the_same_labels(arch, qemu, tmp_path):
     root, capture = ROOT / ".cache" / arch, ROOT.parent / "shared/data/captures/attacks/iot23-34-1.conn.log.gz"
     if not (root / "ready").exists():
-        (lacking if arch == "arm64" else pytest.skip)(
-            f"there is no {arch} root; scripts/make-arm-root {arch} makes one"
-        )
+        lacking(f"there is no {arch} root; scripts/make-arm-root {arch} makes one")
     need(qemu)
     if not capture.exists():
         (capture := tmp_path / "conn.log").write_bytes(zeek_json(simulator.site(3, 0)))

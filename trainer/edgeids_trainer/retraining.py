@@ -53,9 +53,9 @@ def retrain(bundle: Bundle, kit: Kit, teaching: Teaching) -> tuple[Bundle, Kit]:
 def _fine_tuned(bundle: Bundle, kit: Kit, corrections: list[Marked], rng: np.random.Generator) -> tuple[Bundle, Kit]:
     teacher, classes = Scorer(bundle, kit.model.network()), len(bundle.manifest.classes)
     taught, flows = Marked.join(*corrections), bundle.manifest.kind == "flows"
-    # What is rehearsed is the old model's own view, leaning to the truth, so that nothing else moves.
+    # What is rehearsed is the old model's own view, so that nothing else moves.
     old = kit.rehearsal
-    groups = [(old.levels, (teacher.judge(old.levels).chances.T + one_hot(old.label, classes)) / 2, 0.6)]
+    groups = [(old.levels, teacher.judge(old.levels).chances.T, 0.6)]
     if flows:
         variants = [_variants(rows, bundle, VARIANTS // len(corrections) + len(rows), rng) for rows in corrections]
         learnt = Marked.join(*variants)

@@ -1,5 +1,6 @@
 """The gateway's commands: scan, agent and replay."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -36,7 +37,7 @@ def scan(**settings: Any) -> None:
 @setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
 @setting("--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook.")
 @setting("--webhook-severity", type=click.IntRange(1, 3), default=2, help="The least urgent that webhooks get.")
-@options.state_dir("agent")
+@setting("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where the agent keeps its state.")
 @setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most that waits on the disk.")
 @setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels.")
 @setting("--pin", type=click.IntRange(1), metavar="VERSION", help="Take no model but this one.")
@@ -69,6 +70,7 @@ def agent(check: bool, broker: Any, **values: Any) -> None:
     stopping = stop_signals() if not check else None
     from edgeids_agent.settings import Settings
 
+    values["state_dir"] = values["state_dir"] or options.default_state(f"agent-{values['name']}")
     settings = Settings(broker=broker if broker.url else None, access=broker, **values)
     if not (settings.broker or settings.source):
         raise UserError("the agent needs a --broker, or a --source to read")

@@ -131,13 +131,16 @@ common = together(
 )
 
 
+def default_state(role: str) -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edgeids" / role
+
+
 def state_dir(role: str) -> Decorator:
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     kind = click.Path(file_okay=False, path_type=Path)
     return setting(
         "--state-dir",
         type=kind,
-        default=lambda: home / "edgeids" / role,
+        default=lambda: default_state(role),
         help=f"Where the {role} keeps its state.",
     )
 

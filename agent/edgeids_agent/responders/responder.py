@@ -14,7 +14,6 @@ from edgeids_agent.leases import Leases
 from edgeids_agent.monitoring import Watchdog
 from edgeids_agent.responders.ledger import Ledger
 from edgeids_agent.responders.policy import Block, Gateway, Policy, Refusal
-from edgeids_agent.settings import resolve
 from edgeids_agent.timing import Every
 from edgeids_streams import brokers, messages
 from edgeids_streams.addresses import Networks
@@ -59,10 +58,6 @@ class _LineReader(Reader):
         yield [line for line in chunk.split(b"\n") if line]
 
 
-def _own_addresses() -> list[str]:
-    return [cidr.partition("/")[0] for _, cidr in networks.interface_addresses()]
-
-
 class Responder:
     def __init__(self, settings: Settings, kind: str, enforcer: Enforcer) -> None:
         if not (settings.broker.url or settings.source):
@@ -73,14 +68,14 @@ class Responder:
             one.name: one for one in (Gateway.parse(text, local) for text in settings.gateway or [settings.name])
         }
         allowed = AllowList((*FLOW_CLASSES, "anomaly"), settings.allow, settings.allow_file)
-        self._named = {address for host, _ in settings.broker.servers for address in resolve(host)}
+        self._named = {address for host, _ in settings.broker.servers for address in networks.resolve(host)}
         self._policy = Policy(
             self._protected(),
             allowed,
             settings.block_seconds,
             settings.max_blocks,
             settings.blocks_a_minute,
-            Networks(_own_addresses() * (kind == "nftables")),
+            Networks(networks.own_addresses() * (kind == "nftables")),
         )
         self._lock, self._ledger = (
             claim(settings.state_dir, "responder"),
@@ -113,7 +108,7 @@ class Responder:
         servers = [found for text in texts for found in re.findall(r"^nameserver\s+([\da-fA-F.:]+)", text, re.M)]
         return Networks(
             [
-                *_own_addresses(),
+                *networks.own_addresses(),
                 *(hop for _, hop in networks.default_routes()),
                 *servers,
                 *self._named,

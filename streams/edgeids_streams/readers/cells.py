@@ -69,9 +69,9 @@ class Cells(ABC):
     def plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
         """The column where it is in its usual form, and the rows where it is not."""
 
-    def numbers(self, field: str, parse: Callable[[str], float] | None = None) -> np.ndarray:
+    def numbers(self, field: str, parse: Callable[[str, str], float] = values.number) -> np.ndarray:
         """A column of floats, with NaN for an empty cell."""
-        return self._finish(field, False, parse or (lambda cell: values.number(cell, self.decimal)))
+        return self._finish(field, False, lambda cell: parse(cell, self.decimal))
 
     def times(self, field: str) -> np.ndarray:
         return self._finish(field, True, lambda cell: values.moment(cell, self.decimal))

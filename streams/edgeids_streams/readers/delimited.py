@@ -45,7 +45,6 @@ class DelimitedCells(Cells):
         first, counts = breaks[:-1], np.diff(breaks)
         line_ends = self._marks.take(breaks[1:])
         filled = line_ends - self._marks.take(first) > counts
-        filled &= self._bytes.take(self._marks.take(first) + 1) != ord("#")
         width = len(dialect.headings)
         surplus = np.maximum(counts - width, 0)
         fits = counts >= (dialect.needed or width)

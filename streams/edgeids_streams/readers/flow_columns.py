@@ -19,6 +19,7 @@ _ADDRESSES = Codebook(addresses.pack, addresses.ADDRESS, _NO_ADDRESS)
 _PROTOCOLS = Codebook(values.protocol, np.int16, -1)
 _STATES = Codebook(values.state, np.int8, -1)
 _LABELS = Codebook(values.flow_label, np.int8, -2)
+_ICMP_PORTS = Codebook(values.icmp_port, np.int32, -1)
 _TRUTHS = Codebook(lambda cell: cell.lower() in ("true", "1"), np.int8, -1)
 _flag_book = cache(lambda parse: Codebook(parse, np.int16, -2))
 _event_book = cache(lambda event: Codebook(lambda cell: cell.lower() == event.lower(), np.int8, -1))
@@ -77,7 +78,9 @@ class FlowColumns:
         if column not in self._bound:
             return np.zeros(len(self._cells))
         field = self._bound[column]
-        found = self._cells.numbers(field, values.port if column.endswith("port") else None)
+        found = self._cells.numbers(field, values.port if column.endswith("port") else values.number)
+        if column not in ("duration", "dport" * (self._form.name == "nfdump")):
+            self._cells.refuse(field, found > np.floor(found), "is not a whole number")
         sound = (found >= 0) & (found <= highest)
         if sound.all():
             return found
@@ -157,6 +160,9 @@ class FlowColumns:
         icmp = records.is_icmp
         if not icmp.any():
             return
+        if self._form.name == "nfdump" and "dport" in self._bound:
+            dotted = self._cells.coded(self._bound["dport"], _ICMP_PORTS)
+            records.dport = np.where(icmp & (dotted > 0), dotted, records.dport).astype(np.uint16)
         if self._form.one_way:
             records.unfold_icmp_ports()
         elif self._form.name == "argus":  # Both are in the source port, the code above the type.

@@ -16,6 +16,10 @@ packets bytes state flags dst_flags icmp_type icmp_code sampling nat_dst nat_dpo
 event""".split()
 
 
+def _plain(name: str) -> str:
+    return values.name(name).replace("_", "")
+
+
 @dataclass(frozen=True)
 class Format:
     """`fields` gives each column's spellings, parted by spaces, in the order in which they are written."""
@@ -34,16 +38,16 @@ class Format:
     chatter: re.Pattern[bytes] | None = field(default=None, repr=False)  # Lines that are no records.
 
     def matches(self, names: Iterable[str]) -> bool:
-        present = set(map(values.name, names))
-        return all(present & set(map(values.name, mark.split("|"))) for mark in self.marks.split())
+        present = set(map(_plain, names))
+        return all(present & set(map(_plain, mark.split("|"))) for mark in self.marks.split())
 
     def bind(self, headings: Iterable[str]) -> dict[str, str]:
         """The heading that holds each column, whatever its letter case."""
-        spelled = {values.name(heading): heading for heading in reversed(list(headings))}
+        spelled = {_plain(heading): heading for heading in reversed(list(headings))}
         return {
             column: found[0]
             for column, spellings in self.fields.items()
-            if (found := [spelled[key] for key in map(values.name, spellings.split()) if key in spelled])
+            if (found := [spelled[key] for key in map(_plain, spellings.split()) if key in spelled])
         }
 
 
@@ -51,7 +55,7 @@ def _fields(text: str) -> dict[str, str]:
     return dict(pair.strip().split("=") for pair in text.split(","))
 
 
-_LABELS = "label=label tunnel_parents_label_detailed_label, detail=detailedlabel detailed_label"
+_LABELS = "label=label tunnel_parents_label_detailed_label, detail=detailed_label"
 
 FORMATS = {
     one.name: one

@@ -22,6 +22,7 @@ FORMAT_NAMES = (*FORMATS, "mapping", "nsl-kdd", "table")
 
 _ZEEK = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state
 local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents""".split()
+_COMMENT = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # Not a spreadsheet's #DIV/0!.
 _RARE = ("label", "detail", "continued", "nat_dst", "nat_dport", "sampling")
 _TRANSPORTS = ("tcp", "udp", "icmp", "unknown_transport")
 
@@ -61,7 +62,7 @@ class Layout:
         chatter = self.content.chatter if isinstance(self.content, Format) else None
         line = line.strip(b' \t,;|"\xef\xbb\xbf')
         same = line == self.header.strip(b' \t,;|"\xef\xbb\xbf')
-        return not line or same or line.startswith(b"#") or bool(chatter and chatter.match(line))
+        return not line or same or bool(_COMMENT.match(line)) or bool(chatter and chatter.match(line))
 
 
 def recognise(chunk: bytes, expected: Expected) -> Layout | None:
@@ -109,7 +110,7 @@ def _json_layout(records: list[dict[str, Any]], expected: Expected) -> Layout | 
         if not set(expected.schema) & set(map(values.name, keys)):
             return None
         keys += [name for name in (*expected.schema, "label") if name not in map(values.name, keys)]
-    return Layout(jsonlines.Shape(keys), _table(keys, expected)) if keys else None
+    return Layout(content=_table(keys, expected), syntax=jsonlines.Shape(keys)) if keys else None
 
 
 def _table(headings: list[str], expected: Expected) -> Table:
@@ -137,7 +138,9 @@ def _delimited_layout(lines: list[bytes], expected: Expected) -> Layout | None:
             cells.pop()
         implied = _implied_headings(cells)
         headings = implied or cells
-        first = number if implied else number + 1
+        first = number + 1
+        if implied:  # A bad first record is no title.
+            first = next(at for at, one in enumerate(lines) if at == number or one.count(separator.encode()) >= 19)
         form = next((one for one in expected.formats() if one.matches(headings)), None)
         if form or implied:
             return _layout(headings, separator, form, lines, first, expected, b"" if implied else line)
@@ -170,7 +173,11 @@ def _heads_a_table(cells: list[str], below: list[bytes], separator: str) -> bool
 def _decimal_mark(lines: list[bytes], separator: str) -> str:
     """A comma if some cell has one that cannot be parting thousands."""
     cells = (cell for line in lines for cell in _split(line, separator))
-    return "," if any(re.fullmatch(r"-?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells) else "."
+    return (
+        ","
+        if any(re.fullmatch(r"-?(0,\d+|\d{4,},\d+|\d+([.\s]\d{3})+,\d+|\d+,(\d\d?|\d{4,}))", cell) for cell in cells)
+        else "."
+    )
 
 
 def _layout(
@@ -189,6 +196,12 @@ def _layout(
     needed = [*NEEDED, "src_bytes", *["start"] * form.timed, *["src_packets"] * ("packets" not in bound)]
     if absent := [form.fields[column].split()[0] for column in needed if column not in bound]:
         raise UserError(f"it looks like {form.name}, but lacks the column {', '.join(absent)}")
+    if "start" in bound and separator != "\t":
+        starts = DelimitedCells(b"\n".join([*lines[first:], b""]), dialect).times(bound["start"])
+        if len(starts) and starts.min() > 30_000 and starts.max() < min(starts.min() + 7, 60_000):
+            raise UserError(
+                f"its times, such as {starts[0]}, look like a spreadsheet's day numbers; save them as dates"
+            )
     last = max(headings.index(heading) for column, heading in bound.items() if column not in _RARE)
     dialect.needed = min(last + 2, len(headings))  # One more shows that the line was not cut short.
     return Layout(dialect, form, bound, header, first)

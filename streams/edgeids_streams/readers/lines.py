@@ -8,6 +8,7 @@ from edgeids_streams.problems import BAD_RECORDS, Problems
 
 MAX_LINE = 1 << 20
 
+_MAX_ERRORS = 200  # In one chunk, after which its rest is one bad record: each costs a pass over the chunk.
 _DOCUMENT = re.compile(rb"\s*(\[\s*[{\]]|\{\s*\n)")
 _NEXT_RECORD = re.compile(r"(?<=\n)[ \t]*\{|(?<=\},)\s*\{")
 
@@ -69,14 +70,15 @@ class Document(Lines):
         return self._objects(self._text, final=True)
 
     def _objects(self, text: str, final: bool) -> bytes:
-        found, at = [], text.find("{")
+        found, at, errors = [], text.find("{"), 0
         while at >= 0:
             try:
                 end = self._scan(text, at)[1]
                 found.append(text[at:end].replace("\n", " ").replace("\r", " "))
             except (ValueError, RecursionError) as error:
-                following = _NEXT_RECORD.search(text, getattr(error, "pos", at + 1))
-                if not following and not final and len(text) - at <= MAX_LINE:
+                errors += 1
+                following = _NEXT_RECORD.search(text, getattr(error, "pos", at + 1)) if errors < _MAX_ERRORS else None
+                if not following and not final and errors < _MAX_ERRORS and len(text) - at <= MAX_LINE:
                     break
                 # The line reader finds it broken too, and reports it with the others.
                 end = following.start() if following else len(text)

@@ -12,6 +12,7 @@ from edgeids_streams.readers.cells import Cells
 from edgeids_streams.rows import Rows
 
 MAX_COLUMNS = 1000
+_WIDE = 10  # A row with only one cell in so many filled is a total or a note, and no record.
 
 NSL_KDD = """duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins
 logged_in num_compromised root_shell su_attempted num_root num_file_creations num_shells num_access_files
@@ -93,6 +94,13 @@ class Table:
             name: cells.words(self._fields[name], _category) if words else cells.numbers(self._fields[name])
             for name, words in schema.items()
         }
+        if len(columns) >= _WIDE:
+            filled = sum(one != "" if one.dtype == object else ~np.isnan(one) for one in columns.values())
+            cells.refuse(
+                self._fields[next(iter(columns))],
+                np.asarray(filled * _WIDE <= len(columns)),
+                "is in a nearly empty row",
+            )
         if self._label:
             label = cells.words(self._fields[self._label], lambda cell: class_name(cell, self._kdd))
         else:

@@ -41,11 +41,15 @@ def number(cell: str, decimal: str = ".") -> float:
 
 
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})[ T,]+(.*)")
+_NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -]([a-z]{3})[a-z]*|([a-z]{3})[a-z]* (\d\d?),?)[ -](\d{4})", re.I)
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _CLOCK = re.compile(r"(\d\d?)(:\d\d:\d\d(?:[.,]\d+)?)\s*([AP]M)?\s*(?:UTC|GMT)?(Z|[+-][\d:]+)?", re.I)
 
 
 def moment(cell: str, decimal: str = ".") -> float:
     """An epoch time as it stands, or a date and time in epoch seconds. One with no zone is local."""
+    if (named := _NAMED_MONTH.match(cell)) and (month := (named[2] or named[3]).lower()) in _MONTHS:
+        cell = f"{named[5]}-{_MONTHS.index(month) + 1}-{named[1] or named[4]}{cell[named.end() :]}"
     date = _NUMERIC_DATE.fullmatch(cell)
     if not date:
         if re.fullmatch(r"\d[.,]?\d{0,8}e\+?\d+", cell, re.I):
@@ -76,15 +80,21 @@ def _date(first: str, mark: str, middle: int, last: str) -> tuple[int, int, int]
     raise ValueError("could be more than one date; write it as 2024-01-31")
 
 
-def port(cell: str) -> float:
+def port(cell: str, decimal: str = ".") -> float:
     """A port as a number, in Argus's hexadecimal, or by its service's name."""
     try:
-        return float(int(cell, 16)) if cell.lower().startswith("0x") else number(cell)
+        return float(int(cell, 16)) if cell.lower().startswith("0x") else number(cell, decimal)
     except ValueError:
         try:
             return socket.getservbyname(cell.lower())
         except (OSError, ValueError):
             raise ValueError("is not a port") from None
+
+
+def icmp_port(cell: str) -> int:
+    """nfdump writes a type and code as 3.1, or as the one number that NetFlow makes of them. 0 if it is neither."""
+    dotted = re.fullmatch(r"(\d{1,3})\.(\d{1,3})", cell)
+    return (int(dotted[1]) << 8 | int(dotted[2])) & 0xFFFF if dotted else 0
 
 
 _PROTOCOLS = {
@@ -99,7 +109,7 @@ def protocol(cell: str) -> int:
     cell = cell.lower().removesuffix(".0")
     if cell.isdecimal():
         return min(int(cell), NOT_IP)  # Argus writes an unknown EtherType as its number.
-    if re.fullmatch(r"[a-z][\w/+. -]*", cell):
+    if re.fullmatch(r"[a-z][\w/+ -]*", cell):
         return _PROTOCOLS.get(cell, OTHER_PROTOCOL)
     raise ValueError("is not a protocol")
 

@@ -1,0 +1,66 @@
+"""Two papers' own experiments: python -m benchmarks.studies FOLDER
+
+DT-PCA-DNN on KDDTest+ as a stream, and the two ways to impute on UNSW-NB15.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import row
+from benchmarks.recipes import KDD, SETS, UNSW, load
+from edgeids_models.bundle import TREE
+from edgeids_models.scorer import Scorer, descend, impute
+from edgeids_trainer.kit import Marked
+from edgeids_trainer.options import Options
+from edgeids_trainer.parts.imputation import fit_imputer
+from edgeids_trainer.parts.scaling import fit_encoder
+from edgeids_trainer.retraining import Teaching, retrain
+from edgeids_trainer.training import train
+
+ERRORS = 100  # Since the last retraining, that start the next.
+STEP = 50
+
+
+def stream(folder):
+    """Each row is scored before it is learnt from. As in the service, each retraining starts from the first model."""
+    learn = load(folder / SETS[KDD][0])
+    test, (first, kit) = load(folder / SETS[KDD][1], classes=learn.classes), train(learn, Options("dt-pca-dnn"))
+    levels = Scorer(first).encode(test.features)
+    row("Learns from", "Attack or not", "Retrainings", "Rows that the tree spares the network")
+    for source, errors in (("nothing", np.inf), ("its errors, corrected", ERRORS), ("its own labels", 5 * ERRORS)):
+        scorer, given, spared, last, rounds = Scorer(first), np.zeros(len(test), int), 0, 0, 0
+        for end in range(STEP, len(test) + STEP, STEP):
+            part, tree = levels[:, end - STEP : end], scorer.bundle.arrays(TREE)
+            given[end - STEP : end] = scorer.judge(part).label
+            spared += tree["screens"][descend(part, tree)].sum()
+            wrong = np.flatnonzero(given[:end] != test.label[:end])
+            if (wrong >= last).sum() >= errors:
+                own = source == "its own labels"
+                rows = Marked(levels[:, :end], given[:end]) if own else Marked(levels, test.label)[wrong]
+                scorer, last, rounds = Scorer(retrain(first, kit, Teaching([rows]))[0]), end, rounds + 1
+        row(source, f"{((given > 0) == (test.label > 0)).mean():.2%}", rounds, f"{spared / len(test):.1%}")
+
+
+def imputation(folder):
+    """Errors are on the encoder's scale of 0 to 1, over the numeric cells that were hidden."""
+    learn, test = (load(folder / path).features for path in SETS[UNSW])
+    encoder, rng = fit_encoder(learn, "log"), np.random.default_rng(0)
+    imputers = {method: fit_imputer(encoder.encode(learn), method, rng) for method in ("fcmrp", "rkmc")}
+    whole = encoder.encode(test)
+    row("Missing", "FCMRP RMSE", "FCMRP MAE", "RKMC RMSE", "RKMC MAE", "Median RMSE", "Median MAE")
+    for share in (0.05, 0.1, 0.15, 0.2, 0.25):
+        hidden, cells = rng.random(whole.shape) < share, []
+        hidden[len(encoder.scales) :] = False
+        for imputer in (*imputers.values(), None):
+            filled = np.where(hidden, np.nan, whole)
+            impute(filled, imputer) if imputer else encoder.fill(filled)
+            errors = (filled - whole)[hidden] / 255
+            cells += [f"{np.sqrt(np.mean(errors**2)):.3f}", f"{np.abs(errors).mean():.3f}"]
+        row(f"{share:.0%}", *cells)
+
+
+if __name__ == "__main__":
+    imputation(Path(sys.argv[1]))
+    stream(Path(sys.argv[1]))
