@@ -66,7 +66,7 @@ class Collector(Source):
 
     def _receive(self) -> dict[str, list[bytes]]:
         received: dict[str, list[bytes]] = {}
-        size, notes = 0, []
+        size, notes = 0, list[tuple[int, int, bytes]]()
         with contextlib.suppress(BlockingIOError):
             while size < BATCH_BYTES:
                 datagram, notes, _, sender = self._socket.recvmsg(65535, 32)

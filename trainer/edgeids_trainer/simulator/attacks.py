@@ -207,14 +207,14 @@ def tunnel(t: Traffic, host: np.ndarray) -> None:
 def dropper(t: Traffic, host: np.ndarray) -> None:
     """A script fetches a bot for each processor in turn: small files of nearly one size, from one server."""
     server, port = t.wan(), t.pick([80, 80, 80, t.odd_port()])
-    times = t.burst(t.moment(0.5), t.whole(6, 16), t.log(0.5, 20))
+    times = t.burst(t.moment(0.5), t.whole(6, 20), t.log(0.5, 30))
     sizes = (
         t.log(70, 200),
         t.vary(t.log(2.5e4, 2e5), 0.13, len(times)),
         t.vary(t.log(0.2, 4), 0.3, len(times)),
     )
     t.talk(times, host, server, port, *sizes, label=COMMAND)
-    if t.chance(0.5):  # Such servers are often overloaded.
+    if t.chance(0.7):  # Such servers are often overloaded.
         t.fail(
             times[t.rng.random(len(times)) < 0.5] + 1,
             host,
@@ -229,5 +229,18 @@ def dropper(t: Traffic, host: np.ndarray) -> None:
 EPISODES: list[Habit] = [
     *(sweep, sweep, sweep, sweep, port_scan, port_scan, port_scan, random_scan, probing),
     *(flood, flood, flood, torrent_of_packets, torrent_of_packets, guessing, guessing, guessing),
-    *(calling_home, calling_home, calling_home, calling_home, calling_home, beacon, beacon, tunnel, dropper),
+    *(
+        calling_home,
+        calling_home,
+        calling_home,
+        calling_home,
+        calling_home,
+        calling_home,
+        beacon,
+        beacon,
+        tunnel,
+        dropper,
+        dropper,
+        dropper,
+    ),
 ]

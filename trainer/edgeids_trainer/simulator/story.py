@@ -4,7 +4,7 @@ import numpy as np
 
 from edgeids_streams.addresses import column
 from edgeids_streams.flows import UNLABELLED, Flows
-from edgeids_trainer.simulator import benign
+from edgeids_trainer.simulator import benign, people
 from edgeids_trainer.simulator.traffic import Traffic
 
 LAPTOP, METER, SCANNER, GUESSER, FLOODER, BOT = (f"192.168.7.{number}" for number in (10, 21, 33, 34, 35, 36))
@@ -20,7 +20,7 @@ def acts(now: float) -> tuple[Flows, Flows]:
             benign.names,
             benign.time_pool,
             benign.discovery,
-            *[benign.browsing] * (host == LAPTOP),
+            *[people.browsing] * (host == LAPTOP),
         ):
             habit(t, column([host]))
     t.talk(t.every(15, start=5), column([METER]), column(["198.51.100.40"]), 7070, 120, 60, 0.2)
