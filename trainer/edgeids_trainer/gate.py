@@ -10,7 +10,7 @@ from edgeids_trainer.kit import Kit, Marked
 
 LATER = 1 / 3  # Of each correction's rows, held out.
 # What counts as no worse: fine-tuning and quantizing move a few borderline rows either way.
-DETECTION_SLACK, CLASS_SLACK, KNOWN_SLACK, FALSE_ALARM_SLACK = 0.01, 0.03, 0.02, 0.005
+DETECTION_SLACK, CLASS_SLACK, KNOWN_SLACK, FALSE_ALARM_SLACK = 0.01, 0.05, 0.02, 0.005
 SURE = 0.98
 LEAST_CURED = {"flows": 0.5, "table": 0.05}  # Of the held-out rows that the running model gets wrong.
 

@@ -17,10 +17,10 @@ from edgeids_trainer.parts.novelty import also_usual, with_novelty
 from edgeids_trainer.parts.quantize import quantize
 
 LEAST_USUAL = 200  # Rows of a site's traffic, to fit novelty to it.
-VARIANTS = 16_000
+VARIANTS, NEARBY = 16_000, 100_000
 _CODE = slice(-len(PORT_CODE), None)
 _DRIFTING = ("_hour", "_minute", "new_peer", "new_port", "service_gap_ms")
-_SCHEDULE = Schedule(5, rate=0.003, batch=256, least_steps=2500)
+_SCHEDULE = Schedule(5, rate=0.004, batch=512, least_steps=2000)
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ def _fine_tuned(bundle: Bundle, kit: Kit, corrections: list[Marked], rng: np.ran
     taught, flows = Marked.join(*corrections), bundle.manifest.kind == "flows"
     # What is rehearsed is the old model's own view, so that nothing else moves.
     old = kit.rehearsal
-    groups = [(old.levels, teacher.judge(old.levels).chances.T, 0.6)]
+    groups = [(old.levels, teacher.judge(old.levels).chances.T, 0.3 if flows else 0.6)]
     if flows:
+        nearby = _nearby(old, teacher, rng)
+        groups.append((nearby, teacher.judge(nearby).chances.T, 0.5))
         variants = [_variants(rows, bundle, VARIANTS // len(corrections) + len(rows), rng) for rows in corrections]
         learnt = Marked.join(*variants)
         narrow = [
@@ -64,18 +66,18 @@ def _fine_tuned(bundle: Bundle, kit: Kit, corrections: list[Marked], rng: np.ran
         ]
         if narrow:  # The same behaviour on any other port stays what it was.
             others = _on_other_ports(Marked.join(*narrow).levels, taught.levels, rng)
-            groups.append((others, teacher.judge(others).chances.T, 0.2))
+            groups.append((others, teacher.judge(others).chances.T, 0.1))
     else:
         learnt = taught
     groups.append(
-        (learnt.levels, one_hot(learnt.label, classes), 0.2 if flows else min(0.5, 0.05 + len(learnt) / 5000))
+        (learnt.levels, one_hot(learnt.label, classes), 0.1 if flows else min(0.5, 0.05 + len(learnt) / 5000))
     )
 
     levels = np.hstack([group[0] for group in groups])
     odds = np.concatenate([np.full(len(targets), share / len(targets)) for _, targets, share in groups])
     lesson = Lesson(unit(levels), np.vstack([group[1] for group in groups]), teacher.memberships(levels).T + 0.1, odds)
     schedule = replace(_SCHEDULE, rate=0.0005, least_steps=400) if kit.model.architecture == "resnet" else _SCHEDULE
-    model = descent.fit(kit.model, lesson, schedule, rng)
+    model = descent.fit(kit.model, lesson, replace(schedule, decay=2.0 * flows, anchored=True), rng)
 
     parts = {NETWORK: quantize(model, lesson.inputs, lesson.targets.argmax(axis=1))}
     if tree := bundle.arrays(TREE):  # A leaf that a correction contradicts is left to the network.
@@ -99,6 +101,15 @@ def _variants(rows: Marked, bundle: Bundle, count: int, rng: np.random.Generator
     noise[_CODE] = 0
     levels = np.rint(np.where(swapped, donors.levels, made.levels) + noise).clip(LOWEST, HIGHEST)
     return Marked(levels.astype(np.float32), made.label)
+
+
+def _nearby(rows: Marked, teacher: Scorer, rng: np.random.Generator) -> np.ndarray:
+    """Rows around these, most of them near the model's boundaries, which are what fine-tuning disturbs."""
+    chances = teacher.judge(rows.levels).chances
+    doubt = 1.03 - chances.max(axis=0).astype(float)
+    levels = rows.levels[:, rng.choice(len(rows), NEARBY, p=doubt / doubt.sum())]
+    noise = rng.normal(0, 9, levels.shape) * (np.abs(levels) < HIGHEST)
+    return np.rint(levels + noise).clip(LOWEST, HIGHEST).astype(np.float32)
 
 
 def _on_other_ports(levels: np.ndarray, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -23,6 +23,7 @@ class Schedule:
     rate: float = 0.003
     batch: int = 256
     decay: float = 0.0
+    anchored: bool = False  # Weights decay towards where they began, and not towards zero.
     noise: float = 0.0  # Added to the inputs.
     least_steps: int = 1500  # A small set is gone through more often.
     momentum_for: str | None = None  # Weights with this prefix use slow SGD with momentum in place of Adam.
@@ -67,6 +68,7 @@ def fit(
     weights = {name: tf.Variable(values) for name, values in model.weights.items() if not name.startswith(FIXED)}
     fixed = {name: values for name, values in model.weights.items() if name.startswith(FIXED)}
     moments = {name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)] for name, weight in weights.items()}
+    anchors = {name: values * schedule.anchored for name, values in model.weights.items()}
     count = len(lesson.inputs)
     per_epoch = max(count // schedule.batch, -(-schedule.least_steps // schedule.epochs))
     total, step = float(per_epoch * schedule.epochs), tf.Variable(0.0)
@@ -78,7 +80,7 @@ def fit(
             return
         rate = schedule.rate * tf.minimum(step / 50, 0.5 + 0.5 * tf.cos(np.pi * step / total))
         if schedule.decay:
-            weight.assign(weight * (1 - rate * schedule.decay))
+            weight.assign_sub(rate * schedule.decay * (weight - anchors[name]))
         powers = {"beta1_power": 0.9**step, "beta2_power": 0.999**step, "beta1": 0.9, "beta2": 0.999}
         slots = {"var": weight.handle, "m": first.handle, "v": second.handle}
         tf.raw_ops.ResourceApplyAdam(**slots, **powers, lr=rate, epsilon=1e-7, grad=gradient)
