@@ -55,6 +55,8 @@ def test_kills_at_random_moments_lose_no_offender_and_no_correction(bus, trainer
     gateway, store, hosts, given = agent(*centre.trust, bus=bus), Store(centre.folder), [], []
     for turn in range(50 if LONG else 4):
         hosts.append(f"192.168.9.{turn + 1}")
+        for process in (gateway, centre) if turn % 4 != 3 else ():  # In the other turns they die as they start.
+            process.says("connected to")
         watcher.send(
             "flows",
             bus.name,

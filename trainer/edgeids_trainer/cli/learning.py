@@ -128,6 +128,8 @@ def evaluate(
     if report:
         from edgeids_trainer.report import write_report
     found = evaluation.evaluate(files, detection, expected, benign, offender, keep_features=bool(report))
+    if report:
+        write_report(found, detection.model, list(files), report)
     if as_json:
         import json
 
@@ -137,5 +139,3 @@ def evaluate(
         )
     else:
         evaluation.print_tables(evaluation.tables(found))
-    if report:
-        write_report(found, detection.model, list(files), report)
