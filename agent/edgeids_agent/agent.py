@@ -1,5 +1,6 @@
 """The agent's run loop."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
@@ -33,7 +34,7 @@ from edgeids_streams.problems import Problems, log
 from edgeids_streams.storage import claim
 
 # A batch has a fixed cost of over a millisecond, so batches are this many seconds apart, or until the inbox fills.
-PACE, BUSY_PACE = 0.006, 0.1
+PACE, BUSY_PACE = 0.004, 0.1
 BUSY = 2500  # Messages a second.
 HEARTBEAT_SECONDS = 30
 CHECKPOINT_SECONDS = 300
@@ -44,6 +45,7 @@ MAX_UNACKNOWLEDGED = 50_000
 class Agent:
     def __init__(self, settings: Settings) -> None:
         share_and_keep_memory()
+        sys.setswitchinterval(0.001)  # An alert must not wait 5 ms for the thread that sends it.
         self._settings, self._problems, folder = settings, Problems(), settings.state_dir
         base, self._trust = Bundle.load(settings.detection.model), load_trust(settings.trust)
         self._lock = claim(folder, "agent")
@@ -67,7 +69,7 @@ class Agent:
         self._heard: dict[str, float] = {}
         self._started, self._told = time.monotonic(), ()
         self._each_second, self._heartbeat = Every(1), Every(HEARTBEAT_SECONDS)
-        self._checkpoints = Every(CHECKPOINT_SECONDS, first=5)
+        self._checkpoints = Every(CHECKPOINT_SECONDS, first=60)
         expected = detector.scorer.expects(settings.expected)
         self._links = Links(settings, expected, self._saved_states, self._version, self._problems)
         self._spool = Spool(

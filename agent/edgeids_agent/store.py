@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,7 +78,12 @@ class Store:
         if self._failed_at is not None and time.monotonic() - self._failed_at > RETRY_SECONDS:
             self._to_disk()
 
-    def _apply(self, statements: Iterable[tuple[str, tuple[Any, ...]]]) -> None:
+    def _apply(self, statements: list[tuple[str, tuple[Any, ...]]]) -> None:
+        if not statements:
+            return
+        # A deletion that a power cut undoes only sends a message twice, so it need not wait for the disk.
+        urgent = not all(statement.startswith("DELETE") for statement, _ in statements)
+        self._database.execute(f"PRAGMA synchronous = {'FULL' if urgent else 'NORMAL'}")
         with self._database:
             for statement, values in statements:
                 self._database.execute(statement, values)

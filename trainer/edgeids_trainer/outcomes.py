@@ -10,7 +10,7 @@ from edgeids_models.scorer import Verdicts
 from edgeids_streams import addresses
 from edgeids_streams.addresses import Networks
 from edgeids_streams.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, Flows
-from edgeids_streams.writer import address_texts
+from edgeids_streams.slots import address_key, mix
 
 LEAST_FLOWS = 20  # That make a source a device worth counting.
 _CHUNK = 8192
@@ -63,19 +63,19 @@ def run(flows: Flows, detector: Detector, local: Networks) -> Outcome:
             worst[incident.id] = max(worst.get(incident.id, UNLABELLED), flows.label[at + rows].max())
             named[at + rows] = not incident.about_victim
     hostile, inside = flows.label > 0, local.holds(flows.src)
-    sources = np.array(address_texts(flows.src))
-    attacks = [
-        _attack(flows, np.flatnonzero((sources == source) & (flows.label == label)), named)
-        for source, label in sorted(set(zip(sources[hostile & inside], flows.label[hostile & inside], strict=True)))
-    ]
+    sources = address_key("", flows.src)
+    kinds = mix(sources, flows.label.astype(np.uint64))
+    attacks = [_attack(flows, rows, named) for rows in _grouped(np.flatnonzero(hostile & inside), kinds)]
+    attacks.sort(key=lambda attack: (attack.offender, attack.label))
+    ends, devices = flows.end, _grouped(np.flatnonzero(flows.label == 0), sources)
     return Outcome(
         Verdicts.join(verdicts),
         attacks,
         [incident for incident in opened.values() if worst[incident.id] == 0],
         [incident for incident in opened.values() if worst[incident.id] == UNLABELLED],
-        len(set(sources[hostile & ~inside])),
+        len(np.unique(sources[hostile & ~inside])),
         sum(bool(worst[one.id] > 0 and one.flow and one.flow.src not in local) for one in opened.values()),
-        _device_days(flows[flows.label == 0], sources[flows.label == 0]),
+        sum(float(np.ptp(ends[rows])) for rows in devices if len(rows) >= LEAST_FLOWS) / 86400,
     )
 
 
@@ -84,12 +84,12 @@ def _attack(flows: Flows, rows: np.ndarray, named: np.ndarray) -> Attack:
     attack = Attack(addresses.unpack(flows.src[rows[0]]), label, len(rows))
     naming = np.flatnonzero(named[rows])
     if len(naming):
-        attack.seconds = float(flows.end[rows[naming[0]]] - flows.start[rows[: naming[0] + 1]].min())
+        attack.seconds = float(flows[rows[naming[:1]]].end[0] - flows.start[rows[: naming[0] + 1]].min())
         attack.flows_before = int(naming[0]) + 1
     return attack
 
 
-def _device_days(flows: Flows, sources: np.ndarray) -> float:
-    names, counts = np.unique(sources, return_counts=True)
-    ends = flows.end
-    return sum(float(np.ptp(ends[sources == name])) for name in names[counts >= LEAST_FLOWS]) / 86400
+def _grouped(rows: np.ndarray, keys: np.ndarray) -> list[np.ndarray]:
+    """The rows of each key, in their order."""
+    rows = rows[keys[rows].argsort(kind="stable")]
+    return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(rows) else []

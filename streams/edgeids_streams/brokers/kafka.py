@@ -90,7 +90,7 @@ class KafkaBroker(Broker):
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._session.durable else "latest",
             fetch_max_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=2000,
+            fetch_max_wait_ms=5000,
             max_poll_records=4096,
             session_timeout_ms=10_000,
             **self._common,
@@ -102,7 +102,7 @@ class KafkaBroker(Broker):
                 if self._inbox.closed:
                     self._stop.wait()
                     break
-                for partition, records in consumer.poll(timeout_ms=500).items():
+                for partition, records in consumer.poll(timeout_ms=1500).items():
                     self._deliver(routes[partition.topic], records, partial(offsets.mark, partition))
                 offsets.commit(COMMIT_SECONDS)
             offsets.commit(0)
