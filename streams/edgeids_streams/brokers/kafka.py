@@ -90,7 +90,7 @@ class KafkaBroker(Broker):
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._session.durable else "latest",
             fetch_max_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=5000,
+            fetch_max_wait_ms=500,  # A partition that a waiting fetch left out is not read for this long.
             max_poll_records=4096,
             session_timeout_ms=10_000,
             **self._common,
