@@ -68,7 +68,7 @@ class TestEveryRecipe:
         assert (after[chosen] == 2).mean() > 0.5 and (after == test.label)[test.features["noise"] < 60].mean() > 0.9
 
     def test_on_flows(self, recipe, sites, tmp_path):
-        (tmp_path / "bundle").write_bytes(train(sites, quick(recipe, epochs=6))[0].to_bytes())
+        (tmp_path / "bundle").write_bytes(train(sites, quick(recipe, epochs=6, width=8))[0].to_bytes())
         events = detector(model=str(tmp_path / "bundle")).process(together(sweep(), ordinary())).events
         assert [(event.incident.host, event.incident.label) for event in events] == [(SCANNER, "scan")]
 

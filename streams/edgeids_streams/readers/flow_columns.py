@@ -111,6 +111,8 @@ class FlowColumns:
             unit = self._form.duration_unit
             return start, self._number("duration", MAX_DURATION / unit) * unit
         duration = np.round(np.fmax(self._time("end") - start, 0).clip(max=MAX_DURATION + 1), 6)
+        if self._form.name == "pmacct":  # Reading a recording, pmacctd ends each flow by the wall clock.
+            duration[duration > MAX_DURATION] = 0
         self._cells.refuse(self._bound["end"], duration > MAX_DURATION, "is out of range")
         return start, duration
 
