@@ -202,13 +202,12 @@ class Agent:
             self._corrections.save()
         tables = detector.scorer.manifest.kind == "table"
         self._heard = {gateway: when for gateway, when in self._heard.items() if gateway in detector.windows.clocks}
-        self._announce(
-            detector.incidents.tick(
-                lambda gateway: (
-                    detector.clock(gateway) + int(1000 * (now - self._heard.get(gateway, self._started))) * (not tables)
-                )
-            )
-        )
+
+        def clock(gateway: str) -> int:
+            silent = 0 if tables else now - self._heard.get(gateway, self._started)
+            return detector.clock(gateway) + int(1000 * silent)
+
+        self._announce(detector.incidents.tick(clock))
         if events := self._silences.check(self._links.silences(self._silences.open)):
             self._announce(events)
             self._store.set_note("silences", self._silences.state())

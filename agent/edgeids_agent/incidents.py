@@ -21,14 +21,8 @@ FIRST_UPDATE_MS = 60_000  # The wait doubles after each update, up to the next f
 SLOWEST_UPDATE_MS = 1_800_000
 QUIET_SECONDS = dict(zip(KINDS, (900, 1800, 300, 1800, 3600, 1800, 6 * 3600, 300), strict=True))
 
-OPEN, UPDATE, CLOSED, RETRACTED, ALLOWED, REASSIGNED = [
-    "open",
-    "update",
-    "closed",
-    "retracted",
-    "allowed",
-    "reassigned",
-]
+OPEN, UPDATE, CLOSED = "open", "update", "closed"
+RETRACTED, ALLOWED, REASSIGNED = "retracted", "allowed", "reassigned"
 HIGH, MEDIUM, LOW = 1, 2, 3
 
 

@@ -44,9 +44,8 @@ class Links:
         self._heard: float | None = None
         wiring = Wiring(settings.name, expected, self.inbox, problems)
         self.sources = [open_source(url, wiring, states.get(url), settings.exporter) for url in settings.own_sources]
-        self.outputs = [
-            open_output(url, settings.webhook_severity) for url in settings.output or ["-"] * (not settings.broker)
-        ]
+        outputs = settings.output or ([] if settings.broker else ["-"])
+        self.outputs = [open_output(url, settings.webhook_severity) for url in outputs]
 
         client, feeds = f"edgeids-agent-{settings.name}", settings.flow_brokers
         flows = Subscription(FLOWS, settings.name, shared=f"edgeids-agents-{settings.group}")
@@ -54,9 +53,9 @@ class Links:
         if settings.broker:
             # On Kafka it may serve any gateway, so it must see every label.
             labels = Subscription(LABELS, None if settings.broker.is_kafka else settings.name)
-            wanted = [flows] * (not settings.source) + [Subscription(MODELS, settings.group), labels] * bool(
-                settings.trust
-            )
+            wanted = [] if settings.source else [flows]
+            if settings.trust:
+                wanted += [Subscription(MODELS, settings.group), labels]
             will = msgspec.json.encode(Status(state="lost", group=settings.group, model_version=version))
             self.broker = brokers.connect(
                 settings.broker,

@@ -79,7 +79,8 @@ class FlowColumns:
             return np.zeros(len(self._cells))
         field = self._bound[column]
         found = self._cells.numbers(field, values.port if column.endswith("port") else values.number)
-        if column not in ("duration", "dport" * (self._form.name == "nfdump")):
+        dotted = column == "dport" and self._form.name == "nfdump"  # It writes ICMP's type and code as 3.1.
+        if column != "duration" and not dotted:
             self._cells.refuse(field, found > np.floor(found), "is not a whole number")
         sound = (found >= 0) & (found <= highest)
         if sound.all():

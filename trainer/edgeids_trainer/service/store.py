@@ -68,8 +68,9 @@ class Store:
         if not self._database.in_transaction:  # SQLite rolls back by itself when the disk is full.
             return
         if self._depth:
-            for statement in ["ROLLBACK TO inner"] * bool(failure) + ["RELEASE inner"]:
-                self._database.execute(statement)
+            if failure:
+                self._database.execute("ROLLBACK TO inner")
+            self._database.execute("RELEASE inner")
         else:
             self._database.execute("ROLLBACK" if failure else "COMMIT")
 
