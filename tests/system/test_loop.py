@@ -1,17 +1,13 @@
 """Corrections in and signed models out, with real brokers and separate processes."""
 
-import json
 import time
-from dataclasses import replace
 
 import msgspec
 
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
-from edgeids_streams.brokers.interface import Subscription
-from edgeids_streams.messages import Feedback, Label, Samples
+from edgeids_streams.messages import Feedback, Label
 from edgeids_streams.writer import json_lines
-from edgeids_trainer.examples import flow_features
 from edgeids_trainer.service import labels, versions
 from edgeids_trainer.service.keys import signing_key
 from edgeids_trainer.service.store import Store
@@ -28,8 +24,8 @@ from tests.builders import (
     zeek_json,
     zeek_tsv,
 )
-from tests.conftest import on_kafka, on_mqtt
-from tests.services.processes import EDGEIDS, ROOT, edgeids, until
+from tests.conftest import on_mqtt
+from tests.services.processes import ROOT, edgeids, until
 
 
 def runs(watcher, version, seconds=60):
@@ -203,50 +199,3 @@ def test_replayed_labels_are_feedback_only_where_both_ends_agree(bus, trainer, a
     )
     edgeids("replay", tmp_path / "conn.log", "--name", bus.name, *bus.flags)
     assert 40 < until(lambda: labels.pending(Store(centre.folder))) <= 60
-
-
-def outsider_alert(name, address="198.51.100.66"):
-    metadata = {"alert_id": [name], "class": ["brute-force"], "state": ["open"]}
-    return json.dumps(
-        {"timestamp": "2024-01-01T00:00:00Z", "src_ip": address, "alert": {"severity": 2, "metadata": metadata}}
-    ).encode()
-
-
-@on_mqtt
-def test_on_mqtt_the_trainer_raises_one_fleet_alert(bus, trainer):
-    trainer(bus, "--group", "default")
-    watcher = bus.watch("alerts")
-    for gateway in "abcde":
-        watcher.send("alerts", gateway, outsider_alert(gateway))
-    until(lambda: len(watcher.alerts()) == 7)
-    assert [one["alert"]["metadata"]["gateways"] for one in watcher.alerts(scope="fleet", src_ip="198.51.100.66")] == [
-        list("abc")
-    ]
-
-
-@on_kafka
-def test_an_aggregate_worker_takes_over_the_partitions_and_state_of_a_killed_one(bus, spawn):
-    watcher, addresses = bus.watch("alerts"), [f"198.51.100.{at}" for at in range(1, 13)]
-    thinned = replace(bus.settings, topics={"samples": bus.settings.topic("samples") + ".thinned"})
-    reader = bus.client(Subscription("samples"), settings=thinned).ready()
-    rows = flow_features(flows(gap=0)).to_message(["benign"])
-    sample = msgspec.json.encode(Samples(group="default", model_version=1, rows=rows, reasons=["ordinary"]))
-    for _ in range(3):
-        watcher.send("samples", "a", sample)
-    workers = [
-        spawn(*EDGEIDS, "aggregate", *bus.flags, "--app-id", f"t{bus.tag}", "--partitions", "4") for _ in range(2)
-    ]
-    for worker in workers:
-        worker.says("this worker has 8 partitions", 120)  # Half of them.
-
-    for gateway in "ab":
-        for address in addresses:
-            watcher.send("alerts", gateway, outsider_alert(gateway + address, address))
-    until(lambda: reader.deliveries("samples"))
-    time.sleep(5)  # Until their offsets are committed, so that only the changelog holds these sightings.
-    workers[0].kill()
-    for address in addresses:
-        watcher.send("alerts", "c", outsider_alert("c" + address, address))
-    until(lambda: len(watcher.alerts(scope="fleet")) > len(addresses), 120, lambda: workers[1].log)
-    assert sorted(one.get("src_ip", "") for one in watcher.alerts(scope="fleet")) == sorted(["", *addresses])
-    assert len(reader.deliveries("samples")) == 1

@@ -22,11 +22,23 @@ from edgeids_trainer.fleet import Correlation, Sighting, Thinning
 
 try:
     import faust
+    from faust.transport.drivers import aiokafka as driver
 except ImportError:
     raise missing_extra("trainer", "Aggregation") from None
 
 BUCKETS = 4096  # The table has at most so many keys, whatever is sighted.
 STALLED_SECONDS = 180
+
+
+class _Rewinding(driver.Consumer):
+    """Faust drops what it fetches during a rebalance, and rewinds only the partitions that have a commit."""
+
+    async def seek_to_committed(self) -> Any:
+        committed = await super().seek_to_committed()
+        changelogs = self.app.tables.changelog_topics
+        if fresh := [one for one, offset in committed.items() if not offset and one.topic not in changelogs]:
+            await self.seek_wait(await self.earliest_offsets(*fresh))
+        return committed
 
 
 def aggregate(
@@ -90,6 +102,8 @@ def aggregate(
 
     @app.on_rebalance_complete.connect
     async def ready(*_: Any, **__: Any) -> None:
+        # Next Faust rewinds, empties its queues and resumes. A record fetched between the first two would be lost.
+        app.consumer.stop_flow()
         log.info("this worker has %d partitions", len(app.assignor.assigned_actives()))
 
     threading.Thread(target=_watch, args=[alive], daemon=True).start()
@@ -112,7 +126,7 @@ def _app(broker: BrokerSettings, partitions: int, replicas: int, app_id: str, fo
         credentials = faust.SASLCredentials(
             username=user, password=password, ssl_context=context, mechanism=broker.sasl_mechanism
         )
-    return faust.App(
+    app = faust.App(
         app_id,
         broker=[f"kafka://{host}:{port}" for host, port in broker.servers],
         broker_credentials=credentials,
@@ -123,6 +137,9 @@ def _app(broker: BrokerSettings, partitions: int, replicas: int, app_id: str, fo
         topic_partitions=partitions,
         topic_replication_factor=replicas,
         topic_disable_leader=True,
+        table_standby_replicas=0,  # A table in memory is read again from its changelog in any case.
         stream_recovery_delay=1,
         web_enabled=False,
     )
+    app.transport.Consumer = _Rewinding
+    return app
