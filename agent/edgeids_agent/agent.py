@@ -58,7 +58,7 @@ class Agent:
         self._saved_states = checkpoint.restore(folder / "windows.zip", detector, self._recent, self._problems)
         detector.incidents.open.update({case.incident.key: case.incident for case in self._casebook.open.values()})
         self._corrections = Corrections(detector, self._casebook, self._recent, store, settings.quieting)
-        self._sampler = sampling.Sampler(settings.samples_mb * 1e6 * bool(settings.broker), settings.group)
+        self._sampler = sampling.Sampler(settings.samples_mb * 1e6 if settings.broker else 0, settings.group)
         self._leases = Leases(settings.leases, self._problems, store.note("leases", dict[str, Lease], {}))
         self._silences, self._metrics = Silences(settings.silence), Metrics(self._status)
 

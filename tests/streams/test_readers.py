@@ -247,3 +247,12 @@ def test_a_table_keeps_no_identifier_or_answer(saved):
     assert rows.schema == {"size": False, "kind": True}
     assert rows.label.tolist() == ["dos", "benign"]
     np.testing.assert_array_equal(rows.columns["size"], [np.inf, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("packets", "later", "duration"), [(9, 40, 40), (1, 40, 0), (3, 10_000, 0), (900, 10_000, 10_000), (900, 10**6, 0)]
+)
+def test_pmacctd_s_clock_is_a_duration_only_where_the_packets_could_fill_it(packets, later, duration, tmp_path):
+    record = {"ip_src": "10.0.0.1", "ip_dst": "10.0.0.2", "ip_proto": "udp", "packets": packets, "bytes": 90 * packets}
+    (tmp_path / "out").write_text(json_text([record | {"timestamp_min": START, "timestamp_max": START + later}]))
+    assert read(tmp_path / "out").duration.tolist() == [duration]

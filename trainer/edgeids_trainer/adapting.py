@@ -55,7 +55,7 @@ def _of_table(scorer: Scorer, table: Batch) -> tuple[list[Marked], np.ndarray]:
     rows = Marked(scorer.encode(found.features), found.label)
     verdicts = scorer(found.features)
     calm = (rows.label == 0) | (rows.label == UNLABELLED) & ((verdicts.label == 0) | verdicts.novel)
-    return [rows[rows.label >= 0]] * bool((rows.label >= 0).any()), rows.levels[:, calm]
+    return [rows[rows.label >= 0]] if (rows.label >= 0).any() else [], rows.levels[:, calm]
 
 
 def _of_flows(scorer: Scorer, flows: Flows) -> tuple[list[Marked], np.ndarray]:

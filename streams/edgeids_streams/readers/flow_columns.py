@@ -10,9 +10,11 @@ from edgeids_streams.flows import ICMP, ICMPV6, SOME_ATTACK, UNLABELLED
 from edgeids_streams.readers import values
 from edgeids_streams.readers.cells import Cells, Codebook
 from edgeids_streams.readers.formats import Format
+from edgeids_streams.readers.joining import IDLE_TCP
 from edgeids_streams.readers.records import MAX_COUNT, Records, implied_state
 
 MAX_DURATION = 366 * 86400
+MAX_STAMPED = 86400  # An exporter that stamps its records writes them out at least daily.
 
 _NO_ADDRESS = b"\xff" * 16
 _ADDRESSES = Codebook(addresses.pack, addresses.ADDRESS, _NO_ADDRESS)
@@ -79,7 +81,7 @@ class FlowColumns:
             return np.zeros(len(self._cells))
         field = self._bound[column]
         found = self._cells.numbers(field, values.port if column.endswith("port") else values.number)
-        dotted = column == "dport" and self._form.name == "nfdump"  # It writes ICMP's type and code as 3.1.
+        dotted = column == "dport" and self._form.icmp == "dotted"
         if column != "duration" and not dotted:
             self._cells.refuse(field, found > np.floor(found), "is not a whole number")
         sound = (found >= 0) & (found <= highest)
@@ -112,8 +114,9 @@ class FlowColumns:
             unit = self._form.duration_unit
             return start, self._number("duration", MAX_DURATION / unit) * unit
         duration = np.round(np.fmax(self._time("end") - start, 0).clip(max=MAX_DURATION + 1), 6)
-        if self._form.name == "pmacct":  # Reading a recording, pmacctd ends each flow by the wall clock.
-            duration[duration > MAX_DURATION] = 0
+        if self._bound["end"].lower() == self._form.stamped:
+            gaps = np.maximum(self._number("src_packets") - 1, 0)
+            duration[duration > np.minimum(gaps * IDLE_TCP, MAX_STAMPED)] = 0
         self._cells.refuse(self._bound["end"], duration > MAX_DURATION, "is out of range")
         return start, duration
 
@@ -163,12 +166,12 @@ class FlowColumns:
         icmp = records.is_icmp
         if not icmp.any():
             return
-        if self._form.name == "nfdump" and "dport" in self._bound:
+        if self._form.icmp == "dotted" and "dport" in self._bound:
             dotted = self._cells.coded(self._bound["dport"], _ICMP_PORTS)
             records.dport = np.where(icmp & (dotted > 0), dotted, records.dport).astype(np.uint16)
         if self._form.one_way:
             records.unfold_icmp_ports()
-        elif self._form.name == "argus":  # Both are in the source port, the code above the type.
+        elif self._form.icmp == "source":  # The code is above the type.
             records.dport[icmp] = records.sport[icmp] >> 8
             records.sport[icmp] &= 0xFF
         if "icmp_type" in self._bound:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from edgeids_streams.errors import UserError
 from edgeids_streams.readers import values
@@ -33,6 +33,8 @@ class Format:
     link_bytes: int = 0  # The bytes of each packet that it counts beyond IP.
     duration_unit: float = 1.0
     time_unit: float | None = None  # Told from the size of the number, if not given.
+    stamped: str = ""  # An end field that holds the exporter's own clock, even when it reads a recording.
+    icmp: Literal["ports", "dotted", "source"] = "ports"  # Or type.code as the dport, or both in the sport.
     event: str = ""  # The value of `event` in the records that are flows.
     flag_readers: tuple[Callable[[str], int], Callable[[str], int]] = (values.flags, values.flags)
     chatter: re.Pattern[bytes] | None = field(default=None, repr=False)  # Lines that are no records.
@@ -93,6 +95,7 @@ FORMATS = {
             ),
             one_way=True,
             timed=False,
+            stamped="timestamp_max",
         ),
         Format(
             "suricata",
@@ -117,6 +120,7 @@ FORMATS = {
                 label=Label"""
             ),
             link_bytes=ETHERNET,
+            icmp="source",
             flag_readers=(partial(values.argus_flags, 0), partial(values.argus_flags, 1)),
         ),
         Format(
@@ -131,6 +135,7 @@ FORMATS = {
                 nat_dst=dst4_xlt_ip, nat_dport=dst_xlt_port"""
             ),
             one_way=True,
+            icmp="dotted",
             chatter=re.compile(rb"summary|flows\Wbytes|\d+(\W\d+){5}\W*$|no matching flows", re.I),
         ),
         Format(
