@@ -151,24 +151,26 @@ def latency(load, folder):
     """Two hundred scans among real flows, one flow a message, at 1,000 a second."""
     background = load(100_000).read_bytes().splitlines()[50_000:]
     deciding = int(next(rows for _, rows in detector().process(sweep()).taken)[0])
-    row("Broker", "Median ms", "p99 ms", "Alerts timed", "Idle CPU")
+    row("Broker", "Median ms", "p99 ms", "Alerts timed", "CPU", "Idle CPU")
     for kind in (Mosquitto, Kafka):
         with serving(kind, folder) as server, Agent(folder, Bus(server)) as agent:
             watcher, writer, sent, heard = agent.bus.watch("alerts"), agent.bus.client().ready(), {}, {}
             writer.send("flows", agent.bus.name, b"\n".join(background[:2000]))
             time.sleep(2)
-            began, script = time.perf_counter(), background[2000:22_000]
+            script = background[2000:22_000]
             for scan in range(200):
                 start = json.loads(script[scan * 100])["ts"]
                 script[scan * 100 : scan * 100 + deciding + 4] = zeek_json(
                     sweep(f"192.168.200.{scan + 1}", deciding + 4, start=start)
                 ).splitlines()
+            began, used = time.perf_counter(), cpu_seconds(agent.pid)
             for at, line in enumerate(script):
                 while (wait := began + at / 1000 - time.perf_counter()) > 0:
                     heard |= {one.content: time.perf_counter() for one in watcher.inbox.take(wait)}
                 record = json.loads(line)
                 sent[record["id.orig_h"], record["id.resp_h"]] = time.perf_counter()
                 writer.broker.publish("flows", agent.bus.name, line)
+            share = (cpu_seconds(agent.pid) - used) / (time.perf_counter() - began)
             alerts = [(json.loads(body), when) for body, when in heard.items()]
             delays = [
                 1000 * (when - sent[one["src_ip"], one["dest_ip"]])
@@ -182,6 +184,7 @@ def latency(load, folder):
                 kind.__name__,
                 *(f"{one:.1f}" for one in np.percentile(delays, [50, 99])),
                 len(delays),
+                f"{share:.0%}",
                 f"{(cpu_seconds(agent.pid) - used) / 10:.2%}",
             )
 

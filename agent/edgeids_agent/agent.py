@@ -1,5 +1,6 @@
 """The agent's run loop."""
 
+import gc
 import sys
 import time
 from collections import deque
@@ -13,7 +14,7 @@ from edgeids_agent.casebook import Casebook
 from edgeids_agent.corrections import Corrections
 from edgeids_agent.detector import Scored
 from edgeids_agent.health import HEALTH, Silences
-from edgeids_agent.incidents import Event
+from edgeids_agent.incidents import MAX_OPEN, Event
 from edgeids_agent.leases import Lease, Leases
 from edgeids_agent.links import Links
 from edgeids_agent.monitoring import Metrics, Watchdog
@@ -21,7 +22,7 @@ from edgeids_agent.recent import Recent
 from edgeids_agent.settings import Settings
 from edgeids_agent.spool import BROKER, Spool
 from edgeids_agent.store import Store
-from edgeids_agent.timing import Every
+from edgeids_agent.timing import Every, Pace
 from edgeids_agent.updates import Updates, load_trust
 from edgeids_models.bundle import Bundle
 from edgeids_streams import messages
@@ -33,9 +34,8 @@ from edgeids_streams.messages import Feedback, Label, Status
 from edgeids_streams.problems import Problems, log
 from edgeids_streams.storage import claim
 
-# A batch has a fixed cost of over a millisecond, so batches are this many seconds apart, or until the inbox fills.
-PACE, BUSY_PACE = 0.004, 0.1
-BUSY = 2500  # Messages a second.
+TRICKLE = 500  # A turn with fewer flows is mostly fixed cost, and somebody may be waiting for its alert.
+UPDATES_A_TURN = 6  # In such a turn, so that a new incident never waits behind news of all the old ones.
 HEARTBEAT_SECONDS = 30
 CHECKPOINT_SECONDS = 300
 DRAIN_SECONDS = 3
@@ -65,7 +65,8 @@ class Agent:
         self._silences.restore(store.note("silences", list, []))
         self._unacknowledged: deque[Callable[[], object]] = deque(maxlen=MAX_UNACKNOWLEDGED)
         self._flows = self._saved_flows = self._told_flows = 0
-        self._lag = self._rate = self._last_turn = 0.0
+        self._lag = self._rate = 0.0
+        self._pace, self._news_waits = Pace(), False
         self._heard: dict[str, float] = {}
         self._started, self._told = time.monotonic(), ()
         self._each_second, self._heartbeat = Every(1), Every(HEARTBEAT_SECONDS)
@@ -89,6 +90,7 @@ class Agent:
         log.info("agent %s is running model version %d", self._settings.name, self._version)
         watchdog = Watchdog()
         self._look_around()
+        gc.freeze()  # A full collection would walk every imported module, and hold an alert up for 20 ms.
         try:
             while not stopping():
                 watchdog.feed()
@@ -101,6 +103,7 @@ class Agent:
     def _turn(self, deliveries: list[Delivery]) -> None:
         """The whole order of delivery: score, save, announce, and only then acknowledge."""
         began = self._metrics.alive = time.monotonic()
+        worked, before = time.thread_time(), self._flows
         for gateway, batch in self._links.batches(deliveries):
             steps = self._detector.windows.steps(gateway)
             self._take(self._detector.process(batch, gateway))
@@ -111,8 +114,11 @@ class Agent:
                 self._offer(delivery.content)
             elif delivery.channel == LABELS:
                 self._answer(delivery.name, delivery.content)
+        trickle = self._flows - before < TRICKLE
         if self._each_second.due():
             self._look_around()
+        if self._news_waits:
+            self._update_incidents(UPDATES_A_TURN if trickle else MAX_OPEN)
         self._store.commit()
         self._spool.send()
         self._unacknowledged.extend(delivery.done for delivery in deliveries if delivery.done)
@@ -122,9 +128,8 @@ class Agent:
         self._tell_status()
         if deliveries:
             self._metrics.observe(time.monotonic() - began)
-            busy = len(deliveries) > max(BUSY * (began - self._last_turn), 40)
-            self._links.inbox.linger(began + (BUSY_PACE if busy else PACE) - time.monotonic())
-        self._last_turn = began
+            overhead = time.thread_time() - worked if trickle else 0
+            self._links.inbox.linger(self._pace.rest(len(deliveries), overhead, began))
         if self._checkpoints.due():
             self._checkpoint()
 
@@ -193,25 +198,33 @@ class Agent:
 
     def _look_around(self) -> None:
         """What must happen even when no record comes."""
-        detector, now = self._detector, time.monotonic()
+        detector = self._detector
         if detector.allowed.reload(self._problems):
             self._announce(detector.end_allowed())
         if (moved := self._leases.refresh()) is not None:
             self._announce([event for host in moved for event in detector.reassign(self._settings.name, host)])
             self._store.set_note("leases", self._leases.known)
             self._corrections.save()
-        tables = detector.scorer.manifest.kind == "table"
         self._heard = {gateway: when for gateway, when in self._heard.items() if gateway in detector.windows.clocks}
+        self._news_waits = True
+        if events := self._silences.check(self._links.silences(self._silences.open)):
+            self._announce(events)
+            self._store.set_note("silences", self._silences.state())
+        self._send_samples()
+
+    def _update_incidents(self, most: int) -> None:
+        detector, now = self._detector, time.monotonic()
+        tables = detector.scorer.manifest.kind == "table"
 
         def clock(gateway: str) -> int:
             silent = 0 if tables else now - self._heard.get(gateway, self._started)
             return detector.clock(gateway) + int(1000 * silent)
 
-        self._announce(detector.incidents.tick(clock))
-        if events := self._silences.check(self._links.silences(self._silences.open)):
-            self._announce(events)
-            self._store.set_note("silences", self._silences.state())
-        self._send_samples()
+        events = detector.incidents.tick(clock, most)
+        self._announce(events)
+        self._news_waits = len(events) == most
+        if self._news_waits:
+            self._links.inbox.wake()
 
     def _status(self, state: str = "online") -> Status:
         return Status(

@@ -141,10 +141,12 @@ class Incidents:
         self.open[incident.key] = incident
         yield self._tell(incident, OPEN, incident.last_ms)
 
-    def tick(self, clock: Callable[[str], int]) -> list[Event]:
+    def tick(self, clock: Callable[[str], int], most: int = MAX_OPEN) -> list[Event]:
         """Closes what has gone quiet and tells of what has grown, given each gateway's time."""
-        events = []
+        events: list[Event] = []
         for incident in list(self.open.values()):
+            if len(events) == most:
+                break
             now = clock(incident.gateway)
             if now - incident.last_ms > self._quiet_ms[incident.kind]:
                 events.append(self.end(incident, CLOSED))

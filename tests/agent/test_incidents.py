@@ -103,6 +103,14 @@ def test_an_incident_is_updated_at_a_bounded_rate_and_closes_with_no_further_rec
     assert len({event.incident.id for event in events}) == 1 and events[-1].incident.flows > 2980
 
 
+def test_incidents_that_close_together_are_told_of_a_few_at_a_time_and_each_once():
+    found = detector()
+    opened = found.process(together(*(sweep(f"192.168.7.{host}") for host in range(1, 9)))).events
+    turns = [found.incidents.tick(lambda gateway: found.clock(gateway) + 3_600_000, 3) for _ in range(4)]
+    assert list(map(len, turns)) == [3, 3, 2, 0]
+    assert {event.incident.id for turn in turns for event in turn} == {event.incident.id for event in opened}
+
+
 def test_an_attack_that_comes_back_is_a_new_incident():
     assert len(incidents(together(sweep(), sweep(start=START + 20_000)))) == 2
 

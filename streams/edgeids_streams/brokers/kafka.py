@@ -12,7 +12,7 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from edgeids_streams.brokers.interface import Broker, BrokerError, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import LABELS, MODELS, Broker, BrokerError, BrokerSettings, Session, Subscription
 from edgeids_streams.inbox import Delivery, Inbox
 from edgeids_streams.problems import Problems, log
 
@@ -85,12 +85,14 @@ class KafkaBroker(Broker):
 
     def _consume(self, group: str, subscriptions: list[Subscription]) -> None:
         routes = {self.settings.topic(one.channel, one.name or ""): one for one in subscriptions}
+        # A partition that a waiting fetch left out is not read for this long, and each fetch costs an idle agent.
+        wait = 2000 if all(one.channel in (MODELS, LABELS) for one in subscriptions) else 500
         consumer = KafkaConsumer(
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._session.durable else "latest",
             fetch_max_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=500,  # A partition that a waiting fetch left out is not read for this long.
+            fetch_max_wait_ms=wait,
             max_poll_records=4096,
             session_timeout_ms=10_000,
             **self._common,
@@ -102,7 +104,7 @@ class KafkaBroker(Broker):
                 if self._inbox.closed:
                     self._stop.wait()
                     break
-                for partition, records in consumer.poll(timeout_ms=1500).items():
+                for partition, records in consumer.poll(timeout_ms=1000 + wait).items():
                     self._deliver(routes[partition.topic], records, partial(offsets.mark, partition))
                 offsets.commit(COMMIT_SECONDS)
             offsets.commit(0)
