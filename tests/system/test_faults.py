@@ -62,6 +62,8 @@ def test_kills_at_random_moments_lose_no_offender_and_no_correction(bus, trainer
             bus.name,
             zeek_json(together(sweep(hosts[-1], start=START + turn), ordinary(9, start=START + turn))),
         )
+        if turn == 1:  # However the kills fall, there is then a correction to lose.
+            until(lambda: store.value("SELECT count(*) FROM incidents"))
         unlabelled = store.rows("SELECT id FROM incidents WHERE verdict IS NULL")
         given += [labels.give(store, "right", one["id"]) for one in unlabelled]
         for process in rng.sample([gateway, centre], 2):
