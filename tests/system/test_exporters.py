@@ -15,7 +15,7 @@ from edgeids_streams.readers.assembly import Assembly
 from edgeids_streams.readers.netflow import Exporter
 from edgeids_streams.writer import address_texts
 from tests.builders import incidents, read
-from tests.services.network import ATTACKER, BYSTANDER, SERVER, Lab
+from tests.services.network import ATTACKER, BYSTANDER, HOSTS, SERVER, Lab
 from tests.services.processes import EDGEIDS, ROOT, Process, need, run, until
 
 
@@ -149,7 +149,9 @@ def test_devices_being_set_up_raise_nothing(name, data, tmp_path):
         assert len(found) and incidents(found) == [], path.name
 
 
-def test_a_live_interface(lab, spawn, tmp_path):
+def test_a_scan_on_a_live_interface_alerts_though_no_packet_follows_it(lab, spawn, tmp_path):
+    for name in ("hub", *HOSTS):  # Or router solicitations would follow.
+        lab.run(name, "sysctl -w net.ipv6.conf.all.disable_ipv6=1")
     words = [
         "--source",
         "interface://victim",

@@ -5,6 +5,9 @@ import os
 import queue
 import signal
 import threading
+import time
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from edgeids_streams.errors import UserError
@@ -22,11 +25,35 @@ def _die_with_parent() -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL.value)
 
 
+def _expire_by_the_clock() -> None:
+    """NFStream ends idle flows only when a packet comes, so on a quiet link a scan would never be reported."""
+    from nfstream import meter
+
+    lock, scan, arguments = threading.Lock(), meter.meter_scan, list[Any]()
+
+    def locked(work: Callable[..., int], *given: Any) -> int:
+        with lock:
+            return work(*given)
+
+    def noted(tick: int, *rest: Any) -> int:
+        arguments[:] = rest
+        return locked(scan, tick, *rest)
+
+    def keep_scanning() -> None:
+        while True:
+            if not (arguments and locked(scan, int(time.time() * 1000), *arguments)):
+                time.sleep(1)
+
+    meter.consume, meter.meter_scan = partial(locked, meter.consume), noted
+    threading.Thread(target=keep_scanning, daemon=True).start()
+
+
 class Interface(Source):
     def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
         super().__init__(url, wiring, state)
         self._meter = captures.meter(url.removeprefix("interface://"))
         os.register_at_fork(after_in_child=_die_with_parent)
+        os.register_at_fork(after_in_child=_expire_by_the_clock)
         self._flows: queue.Queue[Any] = queue.Queue(MAX_WAITING)
 
     def _run(self) -> None:
