@@ -6,7 +6,10 @@ FOLDER is the one that the built-in bundle is trained on. With --model nothing i
 """
 
 import argparse
+import os
 from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As `make bundle` and `edgeids train` have it.
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
