@@ -22,6 +22,7 @@ PERIOD_MS = 3_600_000
 CERTAIN = 16  # The weight of a flow with a score of 1.
 FLOOD_PACKETS = 250  # A flood's flow counts once more for each so many packets.
 MANY_SOURCES = 8
+SPRAYED = 12  # Hosts on one port, from which password guessing has no one target.
 HORDE = 500  # Sources a minute to one host. Whatever each is flagged as, together they are a flood.
 FOCUSED = 50  # Flows a minute from one outsider to one host: no longer background.
 
@@ -82,9 +83,11 @@ class Evidence:
         weight *= 1 + floods * np.minimum(found.flows.src_packets // FLOOD_PACKETS, 4 * NEEDED[FLOOD])
         weight *= floods | ~found.flows.continued  # A long flow's later reports are not new evidence.
         # Only a scan has many targets. For the rest, odd flows to unrelated hosts must not add up.
-        # A bot's fallback servers share its port, though, and that is a tie unless the whole web does.
+        # A bot's fallback servers share its port, though, as do a sprayer's victims. That is a tie unless the
+        # whole web shares it.
         port = found.flows.dport
-        tie = np.where((found.kind == COMMAND) & (port != 80) & (port != 443), port, found.target)
+        by_port = (found.kind == COMMAND) | (found.kind == BRUTE_FORCE)
+        tie = np.where(by_port & (port != 80) & (port != 443), port, found.target)
         keys = mix(found.incident, tie * (found.kind != SCAN), era)
         visit = Visit(self.table, keys)
         age = visit.age("period", visit.sort((found.now // PERIOD_MS).astype(np.uint32)))

@@ -8,7 +8,18 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from edgeids_agent.evidence import ABOUT_VICTIM, ANOMALY, CLASS_OF_KIND, FLOOD, KINDS, PROBING, SCAN, Suspects
+from edgeids_agent.evidence import (
+    ABOUT_VICTIM,
+    ANOMALY,
+    BRUTE_FORCE,
+    CLASS_OF_KIND,
+    FLOOD,
+    KINDS,
+    PROBING,
+    SCAN,
+    SPRAYED,
+    Suspects,
+)
 from edgeids_agent.reasons import reason
 from edgeids_agent.runs import Example, Run, opened, runs
 from edgeids_models.features import Features
@@ -180,6 +191,8 @@ def _begun(gateway: str, run: Run, flagged: int, features: Features) -> Incident
         incident.one_target, incident.one_port = bool(hosts < SEVERAL <= ports), bool(ports < SEVERAL <= hosts)
     elif run.kind == FLOOD:
         incident.one_port = bool(features["pair_ports_minute"][row] < SEVERAL)
+    elif run.kind == BRUTE_FORCE:
+        incident.one_target = bool(features["sweep_hosts_hour"][row] < SPRAYED)
     return incident
 
 

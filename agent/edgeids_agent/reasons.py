@@ -34,6 +34,8 @@ def reason(kind: int, flow: Example, value: dict[str, float]) -> str:
         return f"{volume} to {flow.dst} on {door} in {flow.duration:,.0f} s, with {flow.dst_packets:,} back"
     if kind == evidence.FLOOD:
         return counted("target_flows", f"flows to {flow.dst}", "target")
+    if kind == evidence.BRUTE_FORCE and value["sweep_hosts_hour"] >= evidence.SPRAYED:
+        return counted("sweep_hosts", f"hosts tried on {door}", "sweep")
     repeats = counted("service_flows", f"flows to {flow.dst} on {door}", "service")
     habits = f"{value['service_steady_hour']:.0%} evenly spaced, {value['service_same_size_hour']:.0%} of one size"
     return f"{'unlike known traffic: ' * (kind == evidence.ANOMALY)}{repeats}, {habits}"

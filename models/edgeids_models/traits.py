@@ -10,8 +10,12 @@ PORT_GROUPS = {
     "port_time": (37, 123),
     "port_web": (80, 443),
     "port_discovery": (67, 68, 137, 138, 546, 547, 1900, 3702, 5351, 5353, 5355),
-    "port_login": (21, 22, 23, 110, 139, 143, 445, 1433, 2222, 2323, 3306, 3389, 5432, 5900),
-    "port_messaging": (102, 502, 1883, 4840, 5222, 5223, 5228, 5671, 5672, 5683, 5684, 8883, 20000, 47808),
+    "port_login": (21, 22, 23, 139, 445, 2222, 2323, 3389, 5900),
+    "port_store": (110, 143, 993, 995, 1433, 1521, 3306, 5432, 6379, 27017),  # Programs log in to these all day.
+    "port_messaging": (
+        *(102, 502, 1700, 1883, 4840, 5222, 5223, 5228, 5671, 5672, 5683, 5684, 8883, 20000, 47808),
+        *(500, 1194, 3478, 3544, 4500, 5060, 5349, 19302, 41641, 51820),  # Calls and tunnels, which check in too.
+    ),
     "port_reserved": (),  # Any other below 1024.
 }
 # A hash of the port, bit by bit. Models are first trained to ignore it; it lets a correction teach them

@@ -34,6 +34,9 @@ VICTIM = "192.168.1.5"
 STRANGERS = [f"{11 + at % 90}.{at // 250}.{at % 250}.7" for at in range(20_000)]
 PORTS = np.random.default_rng(0).permutation(np.arange(1, 10000))
 LOGIN = {"dport": 22, "src_packets": 16, "dst_packets": 18, "src_bytes": 2300, "dst_bytes": 3400, "duration": 3}
+SHORT_LOGIN = LOGIN | {"src_packets": 12, "dst_packets": 14, "src_bytes": 1600, "dst_bytes": 2700}
+CURT = {"src_packets": 5, "dst_packets": 4, "src_bytes": 310, "dst_bytes": 220, "duration": 0.005}
+QUERY = {"proto": 17, "src_packets": 1, "dst_packets": 1, "src_bytes": 72, "dst_bytes": 130, "duration": 0.03}
 ATTACKS = {
     "sweep": (sweep(), "scan", SCANNER),
     "slow sweep": (sweep(count=60, gap=90), "scan", SCANNER),
@@ -46,6 +49,8 @@ ATTACKS = {
         BOT,
     ),
     "guessing": (flows(100, gap=2, src=BOT, **LOGIN), "brute-force", BOT),
+    "guessing once a minute": (flows(40, gap=60, src=BOT, **SHORT_LOGIN), "brute-force", BOT),
+    "answered queries": (flows(20_000, gap=0.002, src=BOT, dport=53, **QUERY), "flood", BOT),
     "calling home": (calling_home(), "command-and-control", BOT),
     "calling home over IPv6": (
         calling_home("fd00::77", dst="2001:db8::9", src_bytes=240),
@@ -66,6 +71,33 @@ def test_an_attack_among_ordinary_traffic_is_one_incident_with_a_reason(name):
 def test_ordinary_traffic_a_few_odd_flows_and_discovery_raise_nothing():
     chatter = unanswered(300, gap=2, dst="239.255.255.250", dport=1900, proto=17, src_bytes=350)
     assert incidents(together(ordinary(2000), calling_home(count=2), sweep(count=3), chatter)) == []
+
+
+def test_a_guess_or_two_at_each_of_many_hosts_is_one_incident_with_no_one_target():
+    traffic = flows(200, gap=1, src=BOT, dst=STRANGERS[:100] * 2, **SHORT_LOGIN)
+    (incident,) = incidents(together(traffic, ordinary()))
+    assert (incident.label, incident.host, incident.one_target) == ("brute-force", BOT, False)
+    assert "hosts tried on TCP port 22" in incident.reason
+
+
+def test_curt_refusals_from_a_broker_at_ten_a_second_are_guessing():
+    (incident,) = incidents(together(flows(400, gap=0.1, src=BOT, dst=VICTIM, dport=1883, **CURT), ordinary()))
+    assert (incident.label, incident.host) == ("brute-force", BOT)
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [
+        flows(200, gap=25, dport=3478, **QUERY),
+        flows(5000, gap=0.05, dst="192.168.1.1", dport=53, **QUERY),
+        flows(300, gap=10, dst=VICTIM, dport=3306, **CURT),
+        flows(400, gap=2, dst=VICTIM, dport=1883, **CURT),
+        unanswered(300, gap=20, proto=17, dport=514, src_bytes=180),
+    ],
+    ids=["STUN", "an office's DNS", "a database's health check", "a sensor that reconnects", "syslog"],
+)
+def test_a_harmless_habit_on_a_beat_raises_nothing(habit):
+    assert incidents(together(habit, ordinary())) == []
 
 
 def test_background_probing_is_one_low_summary_for_its_victim():

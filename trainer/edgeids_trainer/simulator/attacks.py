@@ -7,7 +7,8 @@ from edgeids_trainer.simulator.benign import Habit
 from edgeids_trainer.simulator.traffic import Many, Traffic
 
 _, SCAN, FLOOD, BRUTE_FORCE, COMMAND = range(len(FLOW_CLASSES))
-LOGIN_PORTS = (22, 22, 22, 23, 23, 21, 2323, 3389, 445, 5900, 3306, 1433)
+LOGIN_PORTS = (22, 22, 22, 23, 23, 21, 2323, 3389, 445, 5900)
+STORE_PORTS = (3306, 1433, 110)
 
 
 def _probes(t: Traffic, times: np.ndarray, src: Many, dst: np.ndarray, port: Many, proto: int, **more: Many) -> None:
@@ -54,7 +55,7 @@ def _pace(t: Traffic, count: int, gap: float) -> np.ndarray:
 def sweep(t: Traffic, host: np.ndarray) -> None:
     """One port, or a few, on many hosts."""
     proto = t.pick([TCP] * 6 + [UDP, ICMP])
-    usual: tuple[int, ...] = (*LOGIN_PORTS, 80, 80, 443, 8080, 81, 5555, 37215, 502, 1883, 25)
+    usual: tuple[int, ...] = (*LOGIN_PORTS, *STORE_PORTS, 80, 80, 443, 8080, 81, 5555, 37215, 502, 1883, 25)
     usual = usual if proto == TCP else (53, 123, 161, 137, 1900, 5060, 5683)
     ports = [t.pick(usual) if t.chance(0.65) else t.odd_port() for _ in range(t.pick([1, 1, 1, 2, 4]))]
     gap = t.log(3e-4, 2) if t.chance(0.7) else t.log(2, 150)
@@ -80,7 +81,7 @@ def port_scan(t: Traffic, host: np.ndarray) -> None:
     times = _pace(t, int(t.log(30, 3000 if gap < 0.02 else 600)), gap)
     ports = t.rng.integers(1, t.pick([1024, 10000, 65535]), len(times))
     usual = t.rng.random(len(times)) < 0.06
-    ports[usual] = t.rng.choice([*LOGIN_PORTS, 80, 443, 53, 1883], int(usual.sum()))
+    ports[usual] = t.rng.choice([*LOGIN_PORTS, *STORE_PORTS, 80, 443, 53, 1883], int(usual.sum()))
     targets = t.pick([t.lan, t.lan, t.wan])(t.pick([1, 1, 1, 3, 20]))
     _probes(t, times, host, t.some(targets, len(times)), ports, proto, unclear=5 if proto == TCP else 30)
 
@@ -93,13 +94,25 @@ def random_scan(t: Traffic, host: np.ndarray) -> None:
 
 
 def probing(t: Traffic, host: np.ndarray) -> None:
-    """The Internet's background: many strangers, each with a port or two."""
-    times = _pace(t, t.whole(100, 700), t.log(2, 60))
+    """The Internet's background: many strangers, each with a port or two. A public server's visitors come amid it."""
+    times = _pace(t, t.whole(100, 900), t.log(1, 60))
     ports = t.rng.integers(1, 65535, len(times))
     usual = t.rng.random(len(times)) < 0.3
-    ports[usual] = t.rng.choice([*LOGIN_PORTS, 80, 443, 8080], int(usual.sum()))
+    ports[usual] = t.rng.choice([*LOGIN_PORTS, *STORE_PORTS, 80, 443, 8080], int(usual.sum()))
     strangers, closed = t.some(t.wan(len(times)), len(times)), t.pick([0, 1, 1])
-    t.fail(times, strangers, host, ports, closed, label=SCAN, unclear=8)
+    proto = t.rng.choice([TCP, UDP, ICMP], len(times), p=[0.88, 0.09, 0.03])
+    tcp, udp, icmp = (proto == one for one in (TCP, UDP, ICMP))
+    t.fail(times[tcp], strangers[tcp], host, ports[tcp], closed, label=SCAN, unclear=8)
+    t.send(times[udp], strangers[udp], host, ports[udp], 1, t.log(29, 1200, int(udp.sum())), 0, label=SCAN)
+    t.talk(times[icmp], strangers[icmp], host, 0, 8, 8, 1e-4, proto=ICMP)
+    if t.chance(0.6):
+        visits = t.rng.uniform(times[0], times[-1], int(len(times) * t.log(0.05, 1)))
+        count, spread = len(visits), t.pick([0.05, 1])
+        visitors = t.some(t.wan(int(t.log(3, 300))), count)
+        sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((100, 2000), (200, 3e4), (0.02, 60)))
+        t.talk(visits, visitors, host, t.pick([80, 443]), *sizes, turns=t.whole(1, 5))
+        for _ in range(t.pick([0, 1, 3])):
+            patient_guessing(t, host, t.rng.uniform(times[0], times[-1]))
 
 
 def flood(t: Traffic, host: np.ndarray) -> None:
@@ -112,8 +125,10 @@ def flood(t: Traffic, host: np.ndarray) -> None:
         sources = t.wan(count) if t.chance(0.6) and kind != "http" else t.some(t.wan(t.whole(10, 300)), count)
         host, victim = sources, t.pick([host, victim])
     port = t.pick([80, 80, 443, 53, 22, 1883, t.odd_port(), t.odd_port()])
-    own = {"label": FLOOD, "unclear": 30}
-    if kind == "http":
+    own = {"label": FLOOD, "unclear": 130 if crowd else 30}  # A public address has a small crowd at all times.
+    if kind == "udp" and t.chance(0.3):  # To every port; a scan would send less to each.
+        t.send(times, host, victim, t.rng.integers(1, 65535, count), 1, t.log(450, 1480), 0, **own)
+    elif kind == "http":
         sizes = t.log(1, 500), t.log(1, 2000), t.vary(t.log(0.002, 60), 0.3, count)
         t.talk(times, host, victim, t.pick([80, 80, 443, 8080]), *sizes, label=FLOOD, unclear=150)
     elif kind == "udp" or t.chance(0.25):
@@ -126,6 +141,14 @@ def flood(t: Traffic, host: np.ndarray) -> None:
         t.send(times, host, victim, port, t.whole(1, 2), 44, 2 ** (answers - 1) - 1, proto=TCP, **waits, **own)
     else:
         t.fail(times, host, victim, port, t.pick([0, 1, 1]), **own)
+
+
+def query_flood(t: Traffic, host: np.ndarray) -> None:
+    """Small requests that the victim still answers, far faster than a whole office would send them."""
+    times = _pace(t, t.whole(12_000, 24_000), t.log(2e-4, 0.006))
+    sizes = (t.vary(t.log(low, high), 0.1, len(times)) for low, high in ((10, 120), (10, 1200), (0.001, 1)))
+    port = t.pick([53, 53, 53, 123, 5683, t.odd_port()])
+    t.talk(times, host, t.pick([t.wan, t.lan])(), port, *sizes, proto=UDP, label=FLOOD, unclear=8200)
 
 
 def torrent_of_packets(t: Traffic, host: np.ndarray) -> None:
@@ -152,17 +175,47 @@ def torrent_of_packets(t: Traffic, host: np.ndarray) -> None:
 
 def guessing(t: Traffic, host: np.ndarray) -> None:
     """Short logins of one size, one after another or side by side, on any port."""
-    port = t.pick(LOGIN_PORTS) if t.chance(0.7) else t.pick([80, 443, 1883, t.odd_port(), t.odd_port()])
+    port = t.pick(LOGIN_PORTS) if t.chance(0.7) else t.pick([80, 443, 1883, *STORE_PORTS, t.odd_port(), t.odd_port()])
     login = port in LOGIN_PORTS
-    gap = t.log(0.03, 30 if login else 0.5 if port in (80, 443) else 4)
+    gap = t.log(0.03, 30 if login else 0.5 if port in (80, 443) else 2 if port in STORE_PORTS else 4)
     times = _pace(t, int(t.log(30, 600)), gap)
     count, spread = len(times), t.pick([0.005, 0.02, 0.06, 0.15 if login else 0.02])
-    up, down = (t.log(700, 3500), t.log(1200, 5000)) if port in (22, 443, 3389) else (t.log(20, 900), t.log(50, 1500))
+    up, down = _login_bytes(t, port)
     sizes = t.vary(up, spread, count), t.vary(down, spread, count), t.vary(t.log(0.05, 25), 0.3, count)
     victim = t.pick([t.lan, t.wan])()
     src, dst = (t.wan(), host) if t.chance(0.3) else (host, victim)
     turns = t.whole(1, 3) if port == 80 else t.whole(3, 18)
     t.talk(times, src, dst, port, *sizes, turns=turns, label=BRUTE_FORCE, unclear=5 if login else 20)
+
+
+def patient_guessing(t: Traffic, host: np.ndarray, start: float | None = None) -> None:
+    """One SSH login every minute or so, to stay under a ban. It ends sooner than any that succeeds."""
+    times = t.every(t.log(20, 200), t.pick([0.03, 0.2]), t.moment() if start is None else start, t.whole(15, 100))
+    sizes = (t.vary(t.log(low, high), 0.03, len(times)) for low, high in ((500, 1700), (1200, 3500), (0.5, 8)))
+    src, dst = (t.wan(), host) if start is not None or t.chance(0.6) else (host, t.pick([t.lan, t.wan])())
+    t.talk(times, src, dst, 22, *sizes, turns=t.whole(4, 8), label=BRUTE_FORCE)
+
+
+def quick_guessing(t: Traffic, host: np.ndarray) -> None:
+    """One request and a curt refusal, as from a broker or an API, faster than anything polls."""
+    times = _pace(t, int(t.log(150, 1500)), t.log(0.02, 0.25))
+    sizes = (t.vary(t.log(low, high), 0.02, len(times)) for low, high in ((20, 400), (4, 600), (0.002, 0.5)))
+    port, victim = t.pick([1883, 1883, 1883, 554, 6379, 80, t.odd_port()]), t.pick([t.lan, t.wan])()
+    src, dst = (t.wan(), host) if t.chance(0.3) else (host, victim)
+    t.talk(times, src, dst, port, *sizes, turns=t.whole(1, 2), label=BRUTE_FORCE, unclear=80)
+
+
+def spraying(t: Traffic, host: np.ndarray) -> None:
+    """A few guesses at each of many hosts that are known to listen."""
+    port, inside, victims = t.pick(LOGIN_PORTS), t.chance(0.25), int(t.log(15, 200))
+    times = _pace(t, min(victims * t.whole(5 if inside else 1, 12), 900), t.log(0.05, 2 if inside else 15))
+    sizes = (t.vary(size, 0.05, len(times)) for size in (*_login_bytes(t, port), t.log(0.3, 15)))
+    targets = t.some(t.lan(victims) if inside else t.wan(victims), len(times))
+    t.talk(times, host, targets, port, *sizes, turns=t.whole(3, 14), label=BRUTE_FORCE, unclear=60 if inside else 15)
+
+
+def _login_bytes(t: Traffic, port: int) -> tuple[float, float]:
+    return (t.log(600, 3500), t.log(1200, 5000)) if port in (22, 443, 3389) else (t.log(20, 900), t.log(50, 1500))
 
 
 def _server(t: Traffic, web: float) -> tuple[np.ndarray, int]:
@@ -227,8 +280,9 @@ def dropper(t: Traffic, host: np.ndarray) -> None:
 
 
 EPISODES: list[Habit] = [
-    *(sweep, sweep, sweep, sweep, port_scan, port_scan, port_scan, random_scan, probing),
-    *(flood, flood, flood, torrent_of_packets, torrent_of_packets, guessing, guessing, guessing),
+    *(sweep, sweep, sweep, sweep, port_scan, port_scan, port_scan, random_scan, probing, probing),
+    *(flood, flood, flood, query_flood, torrent_of_packets, torrent_of_packets),
+    *(guessing, guessing, guessing, patient_guessing, quick_guessing, spraying),
     *(
         calling_home,
         calling_home,

@@ -15,7 +15,7 @@ CLOUD_PORTS = (443, 443, 443, 443, 80, 80, 8883, 1883, 5223)
 def names(t: Traffic, host: np.ndarray) -> None:
     """DNS to a resolver or two, which are sometimes down."""
     servers = t.pick([t.lan, t.wan])(t.whole(1, 3))
-    base = t.every(t.log(3, 900), t.pick([0.02, 0.5, 1.2]), most=250)
+    base = t.every(t.log(1, 900), t.pick([0.02, 0.5, 1.2]), most=250)
     times = np.concatenate([base + t.log(1e-4, 0.05) * at for at in range(t.pick([1, 2, 2, 4]))])
     down = (times > t.moment()) & t.chance(0.2) | (t.rng.random(len(times)) < t.log(0.001, 0.2))
     up, lost, spread = times[~down], times[down], t.pick([0.0, 0.3])
@@ -32,6 +32,22 @@ def resolver(t: Traffic, host: np.ndarray) -> None:
     sizes = t.vary(50, 0.2, count), t.log(80, 1200, count), t.log(0.005, 0.3, count)
     t.talk(times[~lost], host, t.some(servers, count), 53, *sizes, proto=UDP)
     t.send(times[lost], host, t.some(servers, len(times) - count), 53, 1, 75, 0)
+
+
+def forwarder(t: Traffic, host: np.ndarray) -> None:
+    """A whole office's DNS, from one address to one resolver."""
+    gap = t.log(0.025, 0.3)
+    times = t.burst(t.moment(), int(150 / gap), gap)
+    sizes = t.vary(42, 0.2, len(times)), t.vary(110, 0.5, len(times)), t.log(5e-4, 0.2, len(times))
+    t.talk(times, host, t.pick([t.lan, t.wan])(), 53, *sizes, proto=UDP)
+
+
+def telemetry(t: Traffic, host: np.ndarray) -> None:
+    """Syslog, traps, metrics and flow exports, to a collector that never answers."""
+    times, packets = t.every(t.log(1, 300), t.pick([0.01, 0.5, 1.2]), most=250), t.pick([1, 1, int(t.log(2, 60))])
+    size, own = t.vary(t.log(70, 1300), t.pick([0, 0.3]), len(times)), {"sport": t.odd_port()} if packets > 1 else {}
+    port, seconds = t.pick([514, 514, 162, 2055, 8125]), (packets > 1) * t.log(0.01, 60)
+    t.send(times, host, t.pick([t.lan, t.wan])(), port, packets, size, seconds, **own)
 
 
 def time_pool(t: Traffic, host: np.ndarray) -> None:
@@ -120,6 +136,16 @@ def keep_alive(t: Traffic, host: np.ndarray) -> None:
         )
 
 
+def udp_check_ins(t: Traffic, host: np.ndarray) -> None:
+    """STUN, SIP, CoAP, LoRaWAN and VPNs keep a way through NAT open with small datagrams on a beat."""
+    port, servers, turns = t.pick([3478, 5060, 5683, 1700, 4500]), t.wan(t.pick([1, 1, 2, 5, 20])), t.whole(1, 4)
+    times = t.every(t.log(5, 300), t.pick([0.01, 0.1, 0.5]), t.moment(0.7), 250)
+    spread, count = t.pick([0, 0.02, 0.3]), len(times)
+    seconds, targets = t.log(0.005, 0.3) if turns == 1 else t.log(1, 60), t.some(servers, count)
+    up, down = (t.vary(turns * t.log(4, 600), spread, count) for _ in range(2))
+    t.talk(times, host, targets, port, up, down, seconds, proto=UDP, turns=turns)
+
+
 def local_polling(t: Traffic, host: np.ndarray) -> None:
     """Modbus, SNMP, ping or HTTP, to a few devices on a steady beat, of which some are off."""
     port, proto = t.pick([(502, TCP), (502, TCP), (80, TCP), (161, UDP), (0, ICMP), (47808, UDP), (t.odd_port(), TCP)])
@@ -183,6 +209,16 @@ def discovery(t: Traffic, host: np.ndarray) -> None:
         t.send(times, host, others, 0, packets, t.log(56, 200), packets - 1, proto=ICMP, sport=kind)
 
 
+def database(t: Traffic, host: np.ndarray) -> None:
+    """An application that connects for each request, or a health check on a slow beat."""
+    if t.chance(0.6):
+        times, spread = t.burst(t.moment(), t.whole(100, 1200), t.log(0.1, 10)), t.log(0.3, 1.2)
+    else:
+        times, spread = t.every(t.log(5, 120), 0.01, most=300), 0
+    sizes = (t.vary(t.log(low, high), spread, len(times)) for low, high in ((30, 4000), (50, 3e4), (0.002, 1)))
+    t.talk(times, host, t.pick([t.lan, t.lan, t.wan])(), t.pick([3306, 5432, 6379]), *sizes, turns=t.whole(2, 12))
+
+
 def serving(t: Traffic, host: np.ndarray) -> None:
     """A busy server, with many clients near or far."""
     port, proto = t.pick([(53, UDP), (53, UDP), (123, UDP), (80, TCP), (443, TCP), (1883, TCP), (t.odd_port(), TCP)])
@@ -200,6 +236,8 @@ _COMMON: dict[Habit, float] = {
     discovery: 0.5,
     mishaps: 0.35,
     cloud_polling: 0.75,
+    udp_check_ins: 0.1,
+    telemetry: 0.08,
 }
 DEVICES: dict[str, dict[Habit, float]] = {
     "thing": _COMMON
@@ -213,10 +251,16 @@ DEVICES: dict[str, dict[Habit, float]] = {
         people.administration: 0.5,
         people.peer_to_peer: 0.4,
     }
-    | {people.latency_survey: 0.15, dead_service: 0.3, outage: 0.15, people.file_transfer: 0.2},
+    | {
+        people.latency_survey: 0.15,
+        dead_service: 0.3,
+        outage: 0.15,
+        people.file_transfer: 0.2,
+        people.mail_checks: 0.15,
+    },
     "server": _COMMON
     | {serving: 0.6, local_polling: 0.7, people.administration: 0.6, resolver: 0.2, people.downloads: 0.5, pings: 0.3}
-    | {people.file_transfer: 0.2, dead_service: 0.2},
+    | {people.file_transfer: 0.2, dead_service: 0.2, database: 0.2, forwarder: 0.1, people.orchestration: 0.15},
 }
 HABITS = [
     *dict.fromkeys(habit for habits in DEVICES.values() for habit in habits),

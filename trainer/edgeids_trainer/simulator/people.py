@@ -25,8 +25,25 @@ def administration(t: Traffic, host: np.ndarray) -> None:
     scripted = t.chance(0.4)
     times = t.every(t.log(45, 1800), 0.02) if scripted else t.burst(t.moment(), t.whole(1, 40), t.log(1, 900))
     count, spread = len(times), 0.1 if scripted else 1.5
-    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((500, 2e4), (500, 2e5), (0.05, 200)))
-    t.talk(times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(4, 60), spread, count))
+    least, turns = (2600, 10) if port == 22 else (500, 4)  # Keys, a login and a command.
+    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((least, 2e4), (least, 2e5), (0.05, 200)))
+    t.talk(times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(turns, 60), spread, count))
+
+
+def mail_checks(t: Traffic, host: np.ndarray) -> None:
+    """A client asks for new mail every few minutes, and there is none."""
+    times = t.every(t.log(30, 900), 0.02, most=150)
+    sizes = (t.vary(t.log(low, high), 0.03, len(times)) for low, high in ((40, 3000), (100, 9000), (0.2, 5)))
+    t.talk(times, host, t.wan(), t.pick([993, 110]), *sizes, turns=t.whole(3, 14))
+
+
+def orchestration(t: Traffic, host: np.ndarray) -> None:
+    """A script logs in to each machine of a fleet, and does some work there."""
+    machines = t.pick([t.lan, t.lan, t.wan])(int(t.log(5, 80)))
+    times = t.burst(t.moment(), min(len(machines) * t.whole(1, 15), 600), t.log(0.05, 5))
+    count, spread = len(times), t.pick([0.2, 0.8])
+    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((5e3, 2e5), (5e3, 1e5), (0.5, 60)))
+    t.talk(times, host, t.some(machines, count), t.pick([22, 22, 445]), *sizes, turns=t.log(15, 80))
 
 
 def browsing(t: Traffic, host: np.ndarray) -> None:
