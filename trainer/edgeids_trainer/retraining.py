@@ -21,6 +21,7 @@ VARIANTS, NEARBY = 16_000, 100_000
 _CODE = slice(-len(PORT_CODE), None)
 _DRIFTING = ("_hour", "_minute", "new_peer", "new_port", "service_gap_ms")
 _SCHEDULE = Schedule(5, rate=0.004, batch=512, least_steps=2000)
+_FLOW_RATE = 0.0015  # A faster one drifts enough for the gate to refuse sound corrections.
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def _fine_tuned(bundle: Bundle, kit: Kit, corrections: list[Marked], rng: np.ran
     levels = np.hstack([group[0] for group in groups])
     odds = np.concatenate([np.full(len(targets), share / len(targets)) for _, targets, share in groups])
     lesson = Lesson(unit(levels), np.vstack([group[1] for group in groups]), teacher.memberships(levels).T + 0.1, odds)
-    schedule = replace(_SCHEDULE, rate=0.0005, least_steps=400) if kit.model.architecture == "resnet" else _SCHEDULE
+    schedule = replace(_SCHEDULE, rate=_FLOW_RATE) if flows else _SCHEDULE
+    if kit.model.architecture == "resnet":
+        schedule = replace(schedule, rate=0.0005, least_steps=400)
     model = descent.fit(kit.model, lesson, replace(schedule, decay=2.0 * flows, anchored=True), rng)
 
     parts = {NETWORK: quantize(model, lesson.inputs, lesson.targets.argmax(axis=1))}

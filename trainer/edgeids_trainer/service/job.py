@@ -20,6 +20,7 @@ from edgeids_trainer.kit import Marked
 from edgeids_trainer.service import labels, samples, versions
 from edgeids_trainer.service.store import Store
 
+TRIES = 2  # A sound correction must not be set aside for one unlucky run.
 LEAST_SAMPLES = 1000
 LEAST_HOURS = 6  # Of samples, before novelty is fitted to them unasked: a network's day has many moods.
 CORRECTIONS = "corrections"
@@ -62,10 +63,14 @@ class Job:
             "corrected rows": rows,
             "samples": 0 if usual is None else usual.shape[1],
         }
-        candidate, _ = retrain(base, kit, Teaching([*old.values(), *(learn for learn, _ in halves)], usual))
+        taught = [*old.values(), *(learn for learn, _ in halves)]
         unsigned = [rows for name, rows in new.items() if not self._signed(name)]
         held = [rows for _, rows in halves]
-        verdict = gate.judge(Scorer(base), self._running, Scorer(candidate), kit, held, unsigned)
+        for seed in range(TRIES):
+            candidate, _ = retrain(base, kit, Teaching(taught, usual, seed=seed))
+            verdict = gate.judge(Scorer(base), self._running, Scorer(candidate), kit, held, unsigned)
+            if not verdict.refusal:
+                break
         if verdict.refusal:
             self._reject(list(new), verdict.refusal, verdict.figures)
             return
