@@ -14,18 +14,20 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As `make bundle` and `edgeids train`
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from edgeids_agent.allowlist import AllowList
-from edgeids_agent.detector import Detector
-from edgeids_agent.incidents import Incidents
-from edgeids_agent.networks import PRIVATE
-from edgeids_models import traits
+from edgeids_agent.detectors.pipeline import Detector
+from edgeids_agent.devices.networks import PRIVATE
+from edgeids_agent.incidents.allowlist import AllowList
+from edgeids_agent.incidents.tracker import Incidents
 from edgeids_models.bundle import Bundle
-from edgeids_models.scorer import Scorer, Verdicts
-from edgeids_streams.addresses import Networks
-from edgeids_streams.flows import FLOW_CLASSES
-from edgeids_streams.problems import Problems
-from edgeids_trainer import builtin, examples, kit, outcomes
+from edgeids_models.features import per_flow
+from edgeids_models.inference.scorer import Scorer, Verdicts
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import FLOW_CLASSES
+from edgeids_streams.runtime.problems import Problems
+from edgeids_trainer.datasets import examples
+from edgeids_trainer.evaluation import outcomes
 from edgeids_trainer.options import SITES, Options
+from edgeids_trainer.training import builtin, kit
 
 LOCAL = Networks(PRIVATE)
 # The nmap capture has no labels. Its scanner's first sweep starts at this time.
@@ -38,13 +40,13 @@ class Forest:
     def __init__(self, training, manifest):
         self.manifest = manifest
         self._forest = RandomForestClassifier(100, min_samples_leaf=3, max_samples=0.1, random_state=0)
-        self._forest.fit(training.features.rows(traits.NAMES).T, training.label)
+        self._forest.fit(training.features.rows(per_flow.NAMES).T, training.label)
 
     def __call__(self, features):
-        chances = self._forest.predict_proba(features.rows(traits.NAMES).T).T
-        score = 1 - chances[0]
-        label = (1 + chances[1:].argmax(axis=0)) * (score >= self.manifest.threshold)
-        return Verdicts(label, score, np.zeros(len(score), bool), chances)
+        probabilities = self._forest.predict_proba(features.rows(per_flow.NAMES).T).T
+        score = 1 - probabilities[0]
+        label = (1 + probabilities[1:].argmax(axis=0)) * (score >= self.manifest.threshold)
+        return Verdicts(label, score, np.zeros(len(score), bool), probabilities)
 
 
 def report(name, scorer, flows):
@@ -63,7 +65,7 @@ def report(name, scorer, flows):
 
 def left_out(everything, paths, path, cache, seed):
     """The training set with neither this capture nor what was laid over it, and the model of that."""
-    from edgeids_trainer.training import train
+    from edgeids_trainer.training.train import train
 
     groups = [number for number, other in enumerate(paths) if fold(other) == fold(path)]
     training, saved = everything.take(~np.isin(everything.group, groups)), cache / f"without-{fold(path)}.bundle"

@@ -6,11 +6,11 @@ import time
 import numpy as np
 
 from benchmarks.measuring import row
-from edgeids_streams import messages
-from edgeids_streams.messages import Alert, Status
+from edgeids_streams.protocol import messages
+from edgeids_streams.protocol.messages import Alert, Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.service import incidents, versions
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store import incidents, versions
+from edgeids_trainer.store.database import Store
 from tests.services.network import Lab
 from tests.services.processes import Process
 from tests.services.site import BROKER, Site

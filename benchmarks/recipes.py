@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from edgeids_models.scorer import Scorer
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.layouts import Expected
-from edgeids_trainer import examples
-from edgeids_trainer.figures import Figures
+from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.runtime.problems import Problems
+from edgeids_trainer.datasets import examples
+from edgeids_trainer.evaluation.figures import Figures
 from edgeids_trainer.options import RECIPES, Options
 
 SETS = {
@@ -54,7 +54,7 @@ RUNS = [
 
 @cache
 def load(path, without_ttl=False, classes=None):
-    (rows,) = examples.read_whole([str(path)], Expected(), Problems())
+    (rows,) = examples.read_whole([str(path)], InputSpec(), Problems())
     rows.columns = {name: column for name, column in rows.columns.items() if not (without_ttl and "ttl" in name)}
     return examples.from_tables([rows], classes)
 
@@ -89,7 +89,7 @@ def peer(name, train, test):
 
 
 def run(folder, data, recipe, choices, seed):
-    from edgeids_trainer.training import train as fit
+    from edgeids_trainer.training.train import train as fit
 
     train = load(folder / SETS[data][0], data == NO_TTL)
     test = load(folder / SETS[data][1], data == NO_TTL, train.classes)

@@ -16,13 +16,13 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 from benchmarks import centre, conventional, live, workload
 from benchmarks.measuring import best, row, whole
 from edgeids_models.bundle import Bundle
-from edgeids_models.scorer import Scorer
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.assembly import Assembly
+from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.assembly.assembler import Assembly
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.netflow.decoder import Exporter
 from edgeids_streams.readers.files import read_file
-from edgeids_streams.readers.layouts import Expected
-from edgeids_streams.readers.netflow import Exporter
-from edgeids_trainer.examples import flow_features
+from edgeids_streams.runtime.problems import Problems
+from edgeids_trainer.datasets.examples import flow_features
 from tests import formats
 from tests.builders import read
 from tests.services.processes import EDGEIDS
@@ -78,7 +78,7 @@ def readers(load, folder):
     flows = flows[flows.has_ports & (flows.src_packets > 0)]
 
     def from_file(path):
-        return sum(map(len, read_file(str(path), Expected(), Problems())))
+        return sum(map(len, read_file(str(path), InputSpec(), Problems())))
 
     def from_datagrams(datagrams):
         exporter, assembly = Exporter("", Problems()), Assembly()

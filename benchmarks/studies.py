@@ -11,13 +11,13 @@ import numpy as np
 from benchmarks.measuring import row
 from benchmarks.recipes import KDD, SETS, UNSW, load
 from edgeids_models.bundle import TREE
-from edgeids_models.scorer import Scorer, descend, impute
-from edgeids_trainer.kit import Marked
+from edgeids_models.inference.scorer import Scorer, descend, impute
+from edgeids_trainer.algorithms.imputation import fit_imputer
+from edgeids_trainer.algorithms.scaling import fit_encoder
 from edgeids_trainer.options import Options
-from edgeids_trainer.parts.imputation import fit_imputer
-from edgeids_trainer.parts.scaling import fit_encoder
-from edgeids_trainer.retraining import Teaching, retrain
-from edgeids_trainer.training import train
+from edgeids_trainer.training.kit import LabelledRows
+from edgeids_trainer.training.retraining import FineTuningSettings, retrain
+from edgeids_trainer.training.train import train
 
 ERRORS = 100  # Since the last retraining, that start the next.
 STEP = 50
@@ -27,19 +27,21 @@ def stream(folder):
     """Each row is scored before it is learnt from. As in the service, each retraining starts from the first model."""
     learn = load(folder / SETS[KDD][0])
     test, (first, kit) = load(folder / SETS[KDD][1], classes=learn.classes), train(learn, Options("dt-pca-dnn"))
-    levels = Scorer(first).encode(test.features)
+    quantized = Scorer(first).encode(test.features)
     row("Learns from", "Attack or not", "Retrainings", "Rows that the tree spares the network")
     for source, errors in (("nothing", np.inf), ("its errors, corrected", ERRORS), ("its own labels", 5 * ERRORS)):
         scorer, given, spared, last, rounds = Scorer(first), np.zeros(len(test), int), 0, 0, 0
         for end in range(STEP, len(test) + STEP, STEP):
-            part, tree = levels[:, end - STEP : end], scorer.bundle.arrays(TREE)
+            part, tree = quantized[:, end - STEP : end], scorer.bundle.arrays(TREE)
             given[end - STEP : end] = scorer.judge(part).label
             spared += tree["screens"][descend(part, tree)].sum()
             wrong = np.flatnonzero(given[:end] != test.label[:end])
             if (wrong >= last).sum() >= errors:
                 own = source == "its own labels"
-                rows = Marked(levels[:, :end], given[:end]) if own else Marked(levels, test.label)[wrong]
-                scorer, last, rounds = Scorer(retrain(first, kit, Teaching([rows]))[0]), end, rounds + 1
+                rows = (
+                    LabelledRows(quantized[:, :end], given[:end]) if own else LabelledRows(quantized, test.label)[wrong]
+                )
+                scorer, last, rounds = Scorer(retrain(first, kit, FineTuningSettings([rows]))[0]), end, rounds + 1
         row(source, f"{((given > 0) == (test.label > 0)).mean():.2%}", rounds, f"{spared / len(test):.1%}")
 
 

@@ -6,16 +6,16 @@ import json
 
 import numpy as np
 
-from edgeids_agent.networks import PRIVATE
+from edgeids_agent.devices.networks import PRIVATE
 from edgeids_agent.settings import Detection
 from edgeids_models.bundle import Bundle
-from edgeids_models.scorer import Scorer
-from edgeids_streams import addresses
-from edgeids_streams.flows import DTYPES, Flows, State
-from edgeids_streams.problems import Problems
+from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.formats.writer import address_texts
 from edgeids_streams.readers.files import read_file
-from edgeids_streams.readers.layouts import Expected
-from edgeids_streams.writer import address_texts
+from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import DTYPES, Flows, State
+from edgeids_streams.runtime.problems import Problems
 
 START = 1_700_000_000.0
 SCANNER, METER, BOT = "192.168.1.66", "192.168.1.21", "192.168.1.77"
@@ -121,7 +121,7 @@ def table(count=1200, seed=0):
 
 
 def read(path, problems=None, **expected):
-    batches = list(read_file(str(path), Expected(**expected), problems or Problems()))
+    batches = list(read_file(str(path), InputSpec(**expected), problems or Problems()))
     return type(batches[0]).join(batches) if batches else Flows.empty()
 
 

@@ -3,9 +3,9 @@
 import struct
 from datetime import UTC, datetime
 
-from edgeids_streams import addresses
-from edgeids_streams.flows import State
-from edgeids_streams.writer import address_texts, json_lines
+from edgeids_streams.formats.writer import address_texts, json_lines
+from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import State
 from tests.builders import csv_text, json_text, zeek_json, zeek_tsv
 
 _FLAGS = {State.UNANSWERED: ("S", ""), State.REFUSED: ("S", "RA")}

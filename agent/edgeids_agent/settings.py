@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgeids_agent.allowlist import AllowList, Rule
-from edgeids_agent.detector import Detector
-from edgeids_agent.incidents import Incidents
-from edgeids_agent.networks import local_networks, own_addresses, resolve
-from edgeids_models.scorer import Scorer
-from edgeids_streams.addresses import Networks
+from edgeids_agent.detectors.pipeline import Detector
+from edgeids_agent.devices.networks import local_networks, own_addresses, resolve
+from edgeids_agent.incidents.allowlist import AllowList, Rule
+from edgeids_agent.incidents.tracker import Incidents
+from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.brokers.interface import PORTS, BrokerSettings
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.layouts import Expected
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.runtime.problems import Problems
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Detection:
 @dataclass(frozen=True)
 class Settings:
     detection: Detection
-    expected: Expected
+    expected: InputSpec
     broker: BrokerSettings | None
     access: BrokerSettings  # The account and the TLS files, for a broker that is a source.
     name: str

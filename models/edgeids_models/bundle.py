@@ -12,10 +12,10 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from edgeids_models import windows
-from edgeids_models.encoder import Encoder
-from edgeids_streams.errors import UserError
-from edgeids_streams.flows import BENIGN, FLOW_CLASSES
+from edgeids_models.features import windows
+from edgeids_models.inference.encoder import Encoder
+from edgeids_streams.records.flows import BENIGN, FLOW_CLASSES
+from edgeids_streams.runtime.errors import UserError
 
 FORMAT = 1
 MAX_BYTES = 64 << 20

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from edgeids_models.bundle import MAX_BYTES, Bundle
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 MAGIC = b"EIDS\x01"
 _ID, _SIGNATURE, _PAYLOAD = len(MAGIC), len(MAGIC) + 8, len(MAGIC) + 8 + 64

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from edgeids_models import bundle as parts
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
-from edgeids_models.centres import Centres, memberships
-from edgeids_models.encoder import Encoder, Scale
-from edgeids_models.scorer import Scorer, Verdicts
-from edgeids_streams.errors import UserError
-from edgeids_trainer import kit, simulator
+from edgeids_models.inference.centroids import Centroids, memberships
+from edgeids_models.inference.encoder import Encoder, Scale
+from edgeids_models.inference.scorer import Scorer, Verdicts
+from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.datasets import simulator
 from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.training import kit
 from tests.builders import detector
 
 BUILTIN = Bundle.load("builtin")
@@ -38,7 +39,7 @@ def test_verdicts_and_first_alerts_do_not_depend_on_batches(site, step):
 
 
 def test_memberships_follow_equation_14_and_take_a_zero_distance():
-    centres = Centres(np.array([[0, 0], [90, 0], [30, 0]], np.int8), np.array([0, 1, 1]))
+    centres = Centroids(np.array([[0, 0], [90, 0], [30, 0]], np.int8), np.array([0, 1, 1]))
     shares = memberships(centres.nearest(np.array([[10, 30], [0, 0]], np.float32)), 250)
     np.testing.assert_allclose(shares.T, [[0.8, 0.2], [0, 1]], atol=1e-6)
 

@@ -8,8 +8,8 @@ import trustme
 
 from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import CHANNELS, BrokerSettings, Session, Subscription
-from edgeids_streams.inbox import Inbox
-from edgeids_streams.problems import Problems
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems
 from tests.services.processes import ROOT, Process, free_port, lacking, listening, need, run, until
 
 PASSWORD = "correct-horse"

@@ -9,11 +9,11 @@ import time
 import pytest
 from nfstream import NFStreamer
 
-from edgeids_streams.flows import Flows
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.assembly import Assembly
-from edgeids_streams.readers.netflow import Exporter
-from edgeids_streams.writer import address_texts
+from edgeids_streams.assembly.assembler import Assembly
+from edgeids_streams.formats.writer import address_texts
+from edgeids_streams.netflow.decoder import Exporter
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.runtime.problems import Problems
 from tests.builders import incidents, read
 from tests.services.network import ATTACKER, BYSTANDER, HOSTS, SERVER, Lab
 from tests.services.processes import EDGEIDS, ROOT, Process, need, run, until

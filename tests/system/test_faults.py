@@ -12,9 +12,9 @@ import pytest
 
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
-from edgeids_trainer.service import labels, versions
 from edgeids_trainer.service.keys import signing_key
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store import labels, versions
+from edgeids_trainer.store.database import Store
 from tests.builders import (
     BOT,
     METER,
@@ -205,8 +205,8 @@ def test_what_an_overload_drops_is_counted(bus, agent):
 
 @on_mqtt
 def test_a_soak_with_model_swaps_leaves_memory_disk_and_files_flat(bus, agent, tmp_path):
-    from edgeids_streams.writer import json_lines
-    from edgeids_trainer import simulator
+    from edgeids_streams.formats.writer import json_lines
+    from edgeids_trainer.datasets import simulator
 
     key, watcher, marks = signing_key(tmp_path), bus.watch("status"), []
     process = agent("--trust", tmp_path / "signing-key.pub", bus=bus)

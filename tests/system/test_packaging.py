@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 
 from edgeids_streams.brokers.interface import BrokerSettings, Subscription
-from edgeids_streams.errors import UserError
-from edgeids_trainer import simulator
+from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.datasets import simulator
 from tests.builders import SCANNER, csv_text, ordinary, sweep, table, together, zeek_json
 from tests.services.brokers import PASSWORD, Bus, Mosquitto
 from tests.services.processes import EDGEIDS, ROOT, edgeids, lacking, need, run, until

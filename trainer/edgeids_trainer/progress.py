@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
-from edgeids_streams.problems import log
+from edgeids_streams.runtime.problems import log
 
 T = TypeVar("T")
 

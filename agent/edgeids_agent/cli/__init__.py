@@ -7,7 +7,7 @@ from functools import cache
 import click
 
 from edgeids_agent.cli import gateway, respond
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 
 @cache

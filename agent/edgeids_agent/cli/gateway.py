@@ -7,7 +7,7 @@ import click
 
 from edgeids_agent.cli import options
 from edgeids_agent.cli.options import setting
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 
@@ -20,7 +20,7 @@ files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.common
 def scan(**settings: Any) -> None:
     """Find attacks in files of flows or packets. `-` is standard input."""
-    from edgeids_agent.scanning import scan_files
+    from edgeids_agent.cli.scan import scan_files
 
     scan_files(**settings)
 
@@ -65,7 +65,7 @@ def scan(**settings: Any) -> None:
 @options.common
 def agent(check: bool, broker: Any, **values: Any) -> None:
     """Score flows as they come, and send alerts."""
-    from edgeids_agent.timing import stop_signals
+    from edgeids_streams.runtime.timers import stop_signals
 
     stopping = stop_signals() if not check else None
     from edgeids_agent.settings import Settings
@@ -75,10 +75,10 @@ def agent(check: bool, broker: Any, **values: Any) -> None:
     if not (settings.broker or settings.source):
         raise UserError("the agent needs a --broker, or a --source to read")
     if stopping is None:
-        from edgeids_agent.checking import check_agent
+        from edgeids_agent.cli.check import check_agent
 
         raise SystemExit(0 if check_agent(settings) else 1)
-    from edgeids_agent.agent import Agent
+    from edgeids_agent.loop import Agent
 
     Agent(settings).run(stopping)
 
@@ -97,6 +97,6 @@ def agent(check: bool, broker: Any, **values: Any) -> None:
 @options.common
 def replay(**settings: Any) -> None:
     """Publish the flows or rows in files to a gateway's flows topic."""
-    from edgeids_agent.replaying import replay_files
+    from edgeids_agent.cli.replay import replay_files
 
     replay_files(**settings)

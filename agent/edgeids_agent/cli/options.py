@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -146,13 +146,13 @@ def state_dir(role: str) -> Decorator:
 
 
 def _expected(format: str | None, label_column: str | None) -> Any:
-    from edgeids_streams.readers.formats import from_mapping
-    from edgeids_streams.readers.layouts import FORMAT_NAMES, Expected
+    from edgeids_streams.formats.catalog import from_mapping
+    from edgeids_streams.formats.recognition import FORMAT_NAMES, InputSpec
 
     mapping = click.get_current_context().meta.get("mapping")
     if format not in (None, *FORMAT_NAMES) or (format == "mapping" and not mapping):
         raise UserError(f"--format is one of {', '.join(FORMAT_NAMES)}; mapping needs a [mapping] in --config")
-    return Expected(format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column)
+    return InputSpec(format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column)
 
 
 reading = gathered(

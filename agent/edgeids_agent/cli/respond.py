@@ -8,7 +8,7 @@ import click
 
 from edgeids_agent.cli import options
 from edgeids_agent.cli.options import setting
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 state_dir = options.state_dir("responder")
 responding = options.together(
@@ -50,7 +50,7 @@ def nftables(**values: Any) -> None:
     """Block in this machine's firewall."""
     from edgeids_agent.responders.nftables import enforce
     from edgeids_agent.responders.responder import Responder, Settings
-    from edgeids_agent.timing import stop_signals
+    from edgeids_streams.runtime.timers import stop_signals
 
     stopping = stop_signals()
     Responder(Settings(**values), "nftables", enforce).run(stopping)
@@ -80,10 +80,10 @@ def openflow(
     """Block on OpenFlow 1.3 switches."""
     import socket
 
-    from edgeids_agent.monitoring import host_and_port
     from edgeids_agent.responders.openflow import start_controller
     from edgeids_agent.responders.responder import Responder, Settings
-    from edgeids_agent.timing import stop_signals
+    from edgeids_agent.telemetry.monitoring import host_and_port
+    from edgeids_streams.runtime.timers import stop_signals
 
     if loaded:  # By the user's own os-ken manager.
         Responder(Settings(**values), "openflow", loaded.enforce).run(lambda: not loaded.is_active)

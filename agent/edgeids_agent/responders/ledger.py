@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from edgeids_agent.responders.policy import Block
-from edgeids_streams.errors import UserError
-from edgeids_streams.storage import open_database
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.storage import open_database
 
 FORMAT = 1
 SCHEMA = "CREATE TABLE blocks (until REAL, body BLOB); CREATE TABLE notes (key TEXT PRIMARY KEY, value TEXT)"

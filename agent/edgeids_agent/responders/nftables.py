@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from edgeids_agent.responders.policy import ESSENTIAL_PORTS, Block, Match
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 
 TABLE = "inet edgeids"
 

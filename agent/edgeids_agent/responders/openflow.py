@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from edgeids_agent.responders.policy import Block, Gateway, Match
-from edgeids_streams.errors import missing_extra
-from edgeids_streams.flows import SCTP, TCP, UDP
-from edgeids_streams.problems import log
+from edgeids_streams.records.flows import SCTP, TCP, UDP
+from edgeids_streams.runtime.errors import missing_extra
+from edgeids_streams.runtime.problems import log
 
 try:
     from os_ken import cfg

@@ -8,14 +8,14 @@ from datetime import datetime
 import msgspec
 import numpy as np
 
-from edgeids_agent.allowlist import AllowList
-from edgeids_agent.incidents import CONFIDENT
-from edgeids_streams import addresses
-from edgeids_streams.addresses import Networks
+from edgeids_agent.incidents.allowlist import AllowList
+from edgeids_agent.incidents.tracker import CONFIDENT
 from edgeids_streams.brokers.interface import checked_name
-from edgeids_streams.errors import UserError
-from edgeids_streams.flows import FLOW_CLASSES, PROTOCOL_NAMES, SCTP, TCP, UDP
-from edgeids_streams.messages import Alert
+from edgeids_streams.protocol.messages import Alert
+from edgeids_streams.records import addresses
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import FLOW_CLASSES, PROTOCOL_NAMES, SCTP, TCP, UDP
+from edgeids_streams.runtime.errors import UserError
 
 STALE_SECONDS = 300
 AFTERMATH_SECONDS = 120  # For so long after a block, a host's flows may still be ones that the block caused.

@@ -7,27 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from edgeids_agent import networks
-from edgeids_agent.allowlist import AllowList
-from edgeids_agent.incidents import ALLOWED, OPEN, REASSIGNED, RETRACTED, UPDATE
-from edgeids_agent.leases import Leases
-from edgeids_agent.monitoring import Watchdog
+from edgeids_agent.devices import networks
+from edgeids_agent.devices.leases import Leases
+from edgeids_agent.incidents.allowlist import AllowList
+from edgeids_agent.incidents.tracker import ALLOWED, OPEN, REASSIGNED, RETRACTED, UPDATE
 from edgeids_agent.responders.ledger import Ledger
 from edgeids_agent.responders.policy import Block, Gateway, Policy, Refusal
-from edgeids_agent.timing import Every
-from edgeids_streams import brokers, messages
-from edgeids_streams.addresses import Networks
+from edgeids_agent.telemetry.monitoring import Watchdog
+from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import ALERTS, BrokerSettings, Session, Subscription
-from edgeids_streams.errors import UserError
-from edgeids_streams.flows import FLOW_CLASSES
-from edgeids_streams.inbox import Inbox
-from edgeids_streams.messages import Alert
-from edgeids_streams.problems import Problems, log
-from edgeids_streams.readers.layouts import Expected
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.protocol import messages
+from edgeids_streams.protocol.messages import Alert
 from edgeids_streams.readers.reader import Reader
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import FLOW_CLASSES
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems, log
+from edgeids_streams.runtime.storage import claim
+from edgeids_streams.runtime.timers import Every
 from edgeids_streams.sources.follow import Follower
-from edgeids_streams.sources.source import Wiring
-from edgeids_streams.storage import claim
+from edgeids_streams.sources.source import SourceContext
 
 MAX_VICTIMS = 1000
 _RESOLVERS = ("/etc/resolv.conf", "/run/systemd/resolve/resolv.conf", "/run/dnsmasq/resolv.conf")
@@ -94,7 +95,9 @@ class Responder:
     def _listen(self, kind: str) -> None:
         settings = self._settings
         if settings.source:
-            follower = Follower(settings.source, Wiring("", Expected(), self._inbox, self._problems), None, _LineReader)
+            follower = Follower(
+                settings.source, SourceContext("", InputSpec(), self._inbox, self._problems), None, _LineReader
+            )
             follower.start()
             self._closers.append(follower.stop)
         if settings.broker.url:

@@ -1,8 +1,8 @@
 """The MQTT and Kafka transports, behind one interface."""
 
 from edgeids_streams.brokers.interface import Broker, BrokerSettings, Session
-from edgeids_streams.inbox import Inbox
-from edgeids_streams.problems import Problems
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems
 
 
 def connect(settings: BrokerSettings, session: Session, inbox: Inbox, problems: Problems) -> Broker:

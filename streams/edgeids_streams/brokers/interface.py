@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.inbox import Inbox
-from edgeids_streams.problems import Problems
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems
 
 if TYPE_CHECKING:
     import ssl

@@ -13,8 +13,8 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, Offse
 from kafka.errors import KafkaError
 
 from edgeids_streams.brokers.interface import LABELS, MODELS, Broker, BrokerError, BrokerSettings, Session, Subscription
-from edgeids_streams.inbox import Delivery, Inbox
-from edgeids_streams.problems import Problems, log
+from edgeids_streams.runtime.inbox import Delivery, Inbox
+from edgeids_streams.runtime.problems import Problems, log
 
 COMMIT_SECONDS = 1.0
 RETRY_SECONDS = 2.0

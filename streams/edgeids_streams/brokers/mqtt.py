@@ -13,8 +13,8 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from edgeids_streams.brokers.interface import Broker, BrokerError, BrokerSettings, Session
-from edgeids_streams.inbox import Delivery, Inbox
-from edgeids_streams.problems import Problems, log
+from edgeids_streams.runtime.inbox import Delivery, Inbox
+from edgeids_streams.runtime.problems import Problems, log
 
 SESSION_SECONDS = 7 * 86400
 UNACKNOWLEDGED = 20_000  # A wide window keeps messages out of the broker's own queue, which drops silently.
@@ -130,8 +130,8 @@ class MqttBroker(Broker):
         for one in self._session.subscriptions:
             wanted = self.settings.topic(one.channel, one.name or "+")
             if paho.topic_matches_sub(wanted, topic):
-                levels = zip(wanted.split("/"), topic.split("/"), strict=False)
-                name = ".".join(level for pattern, level in levels if pattern == "+") or one.name or ""
+                quantized = zip(wanted.split("/"), topic.split("/"), strict=False)
+                name = ".".join(level for pattern, level in quantized if pattern == "+") or one.name or ""
                 self._routes[topic] = one.channel, name
                 return one.channel, name
         return None

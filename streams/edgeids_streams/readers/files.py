@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.problems import BAD_RECORDS, Problems
-from edgeids_streams.readers.layouts import Expected
+from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.readers.reader import CHUNK_BYTES, Batch, Reader, gathered
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
 MAX_INFLATION = 200  # Real logs shrink 5 to 40 times.
 FREE_INFLATION = 32 << 20
@@ -23,7 +23,7 @@ _GZIP = b"\x1f\x8b"
 _CAPTURES = tuple(bytes.fromhex(magic) for magic in ["a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a"])
 
 
-def read_file(path: str, expected: Expected, problems: Problems) -> Iterator[Batch]:
+def read_file(path: str, expected: InputSpec, problems: Problems) -> Iterator[Batch]:
     """The batches in a file; `-` is standard input."""
     origin = "standard input" if path == "-" else path
     try:
@@ -36,10 +36,10 @@ def read_file(path: str, expected: Expected, problems: Problems) -> Iterator[Bat
         raise UserError(f"cannot read {origin}: {error.strerror or error}") from None
 
 
-def _batches(blocks: Iterator[bytes], origin: str, expected: Expected, problems: Problems) -> Iterator[Batch]:
+def _batches(blocks: Iterator[bytes], origin: str, expected: InputSpec, problems: Problems) -> Iterator[Batch]:
     head = next(blocks, b"")
     if head.startswith(_CAPTURES):
-        from edgeids_streams.readers.captures import read_capture
+        from edgeids_streams.packets.captures import read_capture
 
         if expected.kind == "table":
             raise UserError(f"{origin} holds packets, and the model takes table rows")

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.flows import Flows
-from edgeids_streams.problems import BAD_RECORDS, Problems
-from edgeids_streams.readers.assembly import Assembly
-from edgeids_streams.readers.flow_columns import FlowColumns
-from edgeids_streams.readers.formats import Format
-from edgeids_streams.readers.layouts import SAMPLE_LINES, Expected, Layout, recognise
-from edgeids_streams.readers.lines import Lines, splitter
-from edgeids_streams.rows import Rows
+from edgeids_streams.assembly.assembler import Assembly
+from edgeids_streams.formats.catalog import Format
+from edgeids_streams.formats.flow_columns import FlowColumns
+from edgeids_streams.formats.recognition import SAMPLE_LINES, InputSpec, Layout, recognise
+from edgeids_streams.parsing.lines import Lines, splitter
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.table import Rows
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
 Batch = Flows | Rows
 
@@ -28,7 +28,7 @@ _ZEEK_HEADER = b"\n#fields"
 
 
 class Reader:
-    def __init__(self, origin: str, expected: Expected, problems: Problems) -> None:
+    def __init__(self, origin: str, expected: InputSpec, problems: Problems) -> None:
         self.origin, self._expected, self._problems = origin, expected, problems
         self.assembly = Assembly()
         self.layout: Layout | None = None

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from edgeids_streams.addresses import Networks
-from edgeids_streams.errors import UserError
-from edgeids_streams.readers.assembly import MAX_WAIT, Assembly
-from edgeids_streams.readers.netflow import Exporter, Knowledge
-from edgeids_streams.sources.source import Source, Wiring
+from edgeids_streams.assembly.assembler import MAX_WAIT, Assembly
+from edgeids_streams.netflow.decoder import Exporter, TemplateCache
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.sources.source import Source, SourceContext
 
 MAX_EXPORTERS = 64
 BATCH_BYTES = 1 << 19
@@ -25,10 +25,10 @@ LOOPBACK = ("127.0.0.0/8", "::1")
 class Collector(Source):
     """Each exporter is a gateway of its own, named NAME@ADDRESS; one on loopback is the agent's own."""
 
-    def __init__(self, url: str, wiring: Wiring, state: bytes | None, exporters: Sequence[str]) -> None:
-        super().__init__(url, wiring, state)
+    def __init__(self, url: str, context: SourceContext, state: bytes | None, exporters: Sequence[str]) -> None:
+        super().__init__(url, context, state)
         self._listed, self._own = Networks(exporters or LOOPBACK), Networks(LOOPBACK)
-        self._known = msgspec.json.decode(state or b"{}", type=dict[str, Knowledge])
+        self._known = msgspec.json.decode(state or b"{}", type=dict[str, TemplateCache])
         self._exporters: dict[str, tuple[Exporter, Assembly, str]] = {}
         try:
             parts = urlsplit(url)
@@ -74,7 +74,7 @@ class Collector(Source):
                 size += len(datagram) + 64
         if notes and (dropped := (int.from_bytes(notes[0][2], sys.byteorder) - self._overflowed) % 2**32):
             self._overflowed += dropped
-            self._wiring.problems.report(
+            self._context.problems.report(
                 "dropped_datagrams", f"{self.url}: datagrams come faster than they are read", dropped
             )
         return received
@@ -82,7 +82,7 @@ class Collector(Source):
     def _admit(self, sender: str, count: int) -> bool:
         if sender in self._exporters:
             return True
-        problems, name = self._wiring.problems, self._wiring.name
+        problems, name = self._context.problems, self._context.name
         if sender not in self._listed:
             problems.report("refused_datagrams", f"{sender} is not listed; add --exporter {sender}", count)
         elif len(self._exporters) >= MAX_EXPORTERS:

@@ -8,11 +8,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.flows import Flows
-from edgeids_streams.readers.assembly import MAX_WAIT
+from edgeids_streams.assembly.assembler import MAX_WAIT
 from edgeids_streams.readers.reader import LIVE_CHUNK_BYTES, Reader
-from edgeids_streams.sources.source import Source, Wiring
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.sources.source import Source, SourceContext
 
 POLL_SECONDS = 0.1
 ROTATION_POLLS = 10  # A writer may add to the old file for a moment after it is renamed.
@@ -29,10 +29,10 @@ class Position(msgspec.Struct, frozen=True):
 
 
 class Follower(Source):
-    def __init__(self, url: str, wiring: Wiring, state: bytes | None, kind: type[Reader] = Reader) -> None:
-        super().__init__(url, wiring, state)
+    def __init__(self, url: str, context: SourceContext, state: bytes | None, kind: type[Reader] = Reader) -> None:
+        super().__init__(url, context, state)
         self._path = Path(url)
-        self._reader = kind(url, wiring.expected, wiring.problems)
+        self._reader = kind(url, context.expected, context.problems)
         if self._path.is_dir():
             raise UserError(f"the source {url} is a folder; name the log file in it")
 
@@ -47,7 +47,7 @@ class Follower(Source):
                 resume = Position()
             except OSError as error:
                 if said != error.errno:
-                    self._wiring.problems.report("source_errors", f"waiting for {self.url}: {error.strerror}")
+                    self._context.problems.report("source_errors", f"waiting for {self.url}: {error.strerror}")
                 said = error.errno
                 self._wait()
         self._deliver(self._reader.assembly.release(0))

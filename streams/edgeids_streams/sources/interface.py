@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.readers import captures
-from edgeids_streams.readers.assembly import Assembly
-from edgeids_streams.sources.source import Source, Wiring
+from edgeids_streams.assembly.assembler import Assembly
+from edgeids_streams.packets import captures
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.sources.source import Source, SourceContext
 
 MAX_WAITING = 8192
 _PR_SET_PDEATHSIG = 1
@@ -49,8 +49,8 @@ def _expire_by_the_clock() -> None:
 
 
 class Interface(Source):
-    def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
-        super().__init__(url, wiring, state)
+    def __init__(self, url: str, context: SourceContext, state: bytes | None) -> None:
+        super().__init__(url, context, state)
         self._meter = captures.meter(url.removeprefix("interface://"))
         os.register_at_fork(after_in_child=_die_with_parent)
         os.register_at_fork(after_in_child=_expire_by_the_clock)
@@ -73,4 +73,4 @@ class Interface(Source):
         except (ValueError, OSError) as error:
             reason = error
         if not self._stop.is_set():
-            self._wiring.inbox.wake(UserError(f"cannot capture from {self.url}: {reason}; it needs CAP_NET_RAW"))
+            self._context.inbox.wake(UserError(f"cannot capture from {self.url}: {reason}; it needs CAP_NET_RAW"))

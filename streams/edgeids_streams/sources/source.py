@@ -7,25 +7,25 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from edgeids_streams.brokers.interface import FLOWS
-from edgeids_streams.inbox import Delivery, Inbox
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.layouts import Expected
+from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.readers.reader import Batch
+from edgeids_streams.runtime.inbox import Delivery, Inbox
+from edgeids_streams.runtime.problems import Problems
 
 _BYTES_A_ROW = 256  # Counted as if it were still text, so that the inbox holds about one batch.
 
 
 @dataclass(frozen=True)
-class Wiring:
+class SourceContext:
     name: str
-    expected: Expected
+    expected: InputSpec
     inbox: Inbox
     problems: Problems
 
 
 class Source(ABC):
-    def __init__(self, url: str, wiring: Wiring, state: bytes | None) -> None:
-        self.url, self._wiring = url, wiring
+    def __init__(self, url: str, context: SourceContext, state: bytes | None) -> None:
+        self.url, self._context = url, context
         self.state = state  # Given back after a restart.
         self.heard: float | None = None
         self._stop = threading.Event()
@@ -47,7 +47,7 @@ class Source(ABC):
         try:
             self._run()
         except Exception as error:
-            self._wiring.inbox.wake(error)
+            self._context.inbox.wake(error)
 
     def _deliver(
         self, batch: Batch, gateway: str = "", done: Callable[[], None] | None = None, wait: bool = True
@@ -55,7 +55,7 @@ class Source(ABC):
         if len(batch):
             self.heard = time.monotonic()
         if len(batch) or done:
-            delivery = Delivery(FLOWS, gateway or self._wiring.name, batch, done)
-            if not self._wiring.inbox.put(delivery, len(batch) * _BYTES_A_ROW, wait):
+            delivery = Delivery(FLOWS, gateway or self._context.name, batch, done)
+            if not self._context.inbox.put(delivery, len(batch) * _BYTES_A_ROW, wait):
                 message = f"{self.url}: flows come faster than they are scored"
-                self._wiring.problems.report("dropped_flows", message, len(batch))
+                self._context.problems.report("dropped_flows", message, len(batch))

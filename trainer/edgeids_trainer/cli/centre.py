@@ -10,14 +10,14 @@ import click
 
 from edgeids_agent.cli import options
 from edgeids_agent.cli.options import setting
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.cli.learning import need_trainer_extra
 
 state_dir = options.state_dir("trainer")
 
 
 def _correlation(fleet_gateways: int, fleet_window: float) -> Any:
-    from edgeids_trainer.fleet import Correlation
+    from edgeids_trainer.fleet.correlation import Correlation
 
     return Correlation(fleet_gateways, fleet_window)
 
@@ -33,8 +33,8 @@ correlating = options.gathered(
 def send_now(store: Any, settings: Any) -> None:
     """Sends what waits in the outbox. With no --broker, the running trainer does."""
     from edgeids_streams import brokers
-    from edgeids_streams.inbox import Inbox
-    from edgeids_streams.problems import Problems
+    from edgeids_streams.runtime.inbox import Inbox
+    from edgeids_streams.runtime.problems import Problems
     from edgeids_trainer.service import outbox
 
     if settings.url:
@@ -85,7 +85,7 @@ def when(seconds: float) -> str:
 @options.common
 def trainer(**values: Any) -> None:
     """Gather samples and corrections, retrain, publish models, and serve the console."""
-    from edgeids_agent.timing import stop_signals
+    from edgeids_streams.runtime.timers import stop_signals
 
     stopping = stop_signals()
     need_trainer_extra("The trainer")
@@ -120,8 +120,8 @@ def feedback(
     broker: Any,
 ) -> None:
     """Correct an alert, or report a missed attack. LABEL is benign (or wrong), right, or a class."""
-    from edgeids_trainer.service import incidents, labels
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.store import incidents, labels
+    from edgeids_trainer.store.database import Store
 
     store = Store(state_dir)
     for _ in range(20):  # The trainer may be a moment behind the subscriber that saw the alert.
@@ -153,9 +153,9 @@ def labels() -> None:
 @options.common
 def list_labels(state_dir: Path) -> None:
     """Each label, and what became of it."""
-    from edgeids_trainer.evaluation import print_tables
-    from edgeids_trainer.service import labels as stored
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.evaluation.evaluate import print_tables
+    from edgeids_trainer.store import labels as stored
+    from edgeids_trainer.store.database import Store
 
     keys = ("agent", "alert_id", "host", "label", "state", "used_in", "note")
     rows = [
@@ -179,8 +179,8 @@ def list_labels(state_dir: Path) -> None:
 @options.common
 def revoke(label_id: str, state_dir: Path, broker: Any) -> None:
     """Take a label back: its quieting ends, and a model is trained without it."""
-    from edgeids_trainer.service import labels as stored
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.store import labels as stored
+    from edgeids_trainer.store.database import Store
 
     store = Store(state_dir)
     stored.revoke(store, label_id)
@@ -212,7 +212,7 @@ def enroll(name: str, group: str, state_dir: Path, out: Path | None, mosquitto_d
     import socket
     from dataclasses import replace
 
-    from edgeids_trainer import enrolment
+    from edgeids_trainer.fleet import enrolment
 
     broker, folder = (
         replace(broker, url=broker.url or f"mqtts://{socket.gethostname()}"),
@@ -243,7 +243,7 @@ def aggregate(**settings: Any) -> None:
     """Thin the fleet's samples and raise fleet alerts, on Kafka."""
     import tempfile
 
-    from edgeids_trainer import aggregation
+    from edgeids_trainer.fleet import aggregation
 
     with tempfile.TemporaryDirectory() as folder:
         aggregation.aggregate(folder=folder, **settings)
@@ -253,6 +253,6 @@ def aggregate(**settings: Any) -> None:
 @setting("--stay", is_flag=True, help="Keep running afterwards, so that you can use the console.")
 def demo(stay: bool) -> None:
     """Run a broker, an agent and a trainer on made-up traffic, through one correction."""
-    from edgeids_trainer.demo import run_demo
+    from edgeids_trainer.demo.run import run_demo
 
     run_demo(stay)

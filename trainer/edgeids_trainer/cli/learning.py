@@ -9,7 +9,7 @@ import click
 from edgeids_agent.cli import options
 from edgeids_agent.cli.gateway import files
 from edgeids_agent.cli.options import setting
-from edgeids_streams.errors import UserError, missing_extra
+from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
 
 
@@ -75,9 +75,10 @@ def train(files: tuple[str, ...], output: str, start: str | None, simulate: int,
     if output == "builtin" or Path(output).is_dir() or not os.access(Path(output).parent, os.W_OK):
         raise UserError(f"cannot write {output}; name a file in a folder that you can write to")
     os.environ.pop("OPENBLAS_NUM_THREADS", None)
-    from edgeids_models.scorer import Scorer
-    from edgeids_streams.problems import Problems, log
-    from edgeids_trainer import examples, kit
+    from edgeids_models.inference.scorer import Scorer
+    from edgeids_streams.runtime.problems import Problems, log
+    from edgeids_trainer.datasets import examples
+    from edgeids_trainer.training import kit
 
     chosen, problems, base = Options(**choices), Problems(), kit.load(start) if start else None
     batches: list[Any] = list(
@@ -85,7 +86,8 @@ def train(files: tuple[str, ...], output: str, start: str | None, simulate: int,
     )
     if not batches:
         raise UserError("the files hold no records")
-    from edgeids_trainer import adapting, training
+    from edgeids_trainer.training import adapting
+    from edgeids_trainer.training import train as training
 
     if base:
         made = adapting.adapt(*base, batches, chosen)
@@ -123,10 +125,10 @@ def evaluate(
     expected: Any,
 ) -> None:
     """Score labelled files as an agent would, and print the figures."""
-    from edgeids_trainer import evaluation
+    from edgeids_trainer.evaluation import evaluate as evaluation
 
     if report:
-        from edgeids_trainer.report import write_report
+        from edgeids_trainer.evaluation.report import write_report
     found = evaluation.evaluate(files, detection, expected, benign, offender, keep_features=bool(report))
     if report:
         write_report(found, detection.model, list(files), report)

@@ -14,8 +14,8 @@ which = click.argument("model", required=False, metavar="[VERSION | BUNDLE]")
 def _bundle(model: str | None, folder: Path) -> Any:
     """A file, `builtin`, a version in the store, or the store's latest. With no store, the built-in one."""
     from edgeids_models.bundle import Bundle
-    from edgeids_trainer.service import versions
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.store import versions
+    from edgeids_trainer.store.database import Store
 
     if (model and not model.isdecimal()) or not (model or (folder / "trainer.db").exists()):
         return Bundle.load(model or "builtin")
@@ -32,9 +32,9 @@ def models() -> None:
 @options.common
 def list_models(state_dir: Path) -> None:
     """Each version with its cause, and each refused candidate with the reason."""
-    from edgeids_trainer.evaluation import print_tables
-    from edgeids_trainer.service import versions
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.evaluation.evaluate import print_tables
+    from edgeids_trainer.store import versions
+    from edgeids_trainer.store.database import Store
 
     rows = [
         [
@@ -109,8 +109,8 @@ def export(model: str | None, out: Path, state_dir: Path) -> None:
 @options.common
 def publish(bundle: str, state_dir: Path, broker: Any) -> None:
     """Sign a bundle and send it to the group's agents, as the next version."""
-    from edgeids_trainer.service import versions
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.store import versions
+    from edgeids_trainer.store.database import Store
 
     store = Store(state_dir, create=True)
     version = versions.bring_in(store, bundle)
@@ -125,8 +125,8 @@ def publish(bundle: str, state_dir: Path, broker: Any) -> None:
 @options.common
 def rollback(version: int | None, state_dir: Path, broker: Any) -> None:
     """Publish an earlier model under a new number; by default, the one before the latest."""
-    from edgeids_trainer.service import versions
-    from edgeids_trainer.service.store import Store
+    from edgeids_trainer.store import versions
+    from edgeids_trainer.store.database import Store
 
     store = Store(state_dir)
     new = versions.roll_back(store, version)

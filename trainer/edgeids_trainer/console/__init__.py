@@ -6,11 +6,11 @@ from pathlib import Path
 import flask
 import waitress
 
-from edgeids_agent.monitoring import host_and_port
-from edgeids_streams.errors import UserError
-from edgeids_streams.problems import log
+from edgeids_agent.telemetry.monitoring import host_and_port
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.problems import log
 from edgeids_trainer.console import access, api, pages
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store.database import Store
 
 DEFAULT_ADDRESS = "127.0.0.1:8470"
 MAX_REQUEST = 1 << 16

@@ -10,8 +10,8 @@ import flask
 from flask import request, session
 from flask.typing import ResponseReturnValue
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.storage import write_atomically
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.storage import write_atomically
 
 TOKEN = "console-token"
 HEADERS = {

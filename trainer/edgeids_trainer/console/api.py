@@ -7,8 +7,8 @@ import msgspec
 from flask import g, request
 from werkzeug.exceptions import HTTPException
 
-from edgeids_streams.errors import UserError
-from edgeids_trainer.service import incidents, labels, versions
+from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.store import incidents, labels, versions
 
 MAX_PAGE = 1000
 

@@ -12,9 +12,9 @@ from flask import g, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
-from edgeids_streams.errors import UserError
+from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.console.api import number, wanted
-from edgeids_trainer.service import incidents, labels, versions
+from edgeids_trainer.store import incidents, labels, versions
 
 PAGE, BARS = 50, 48
 MAX_EXPORT = 100_000

@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from edgeids_trainer.parts import fuzzy_rules, resnet
-from edgeids_trainer.parts.descent import Schedule
-from edgeids_trainer.parts.model import Model
-from edgeids_trainer.recipes.bench import Bench, Draft
+from edgeids_trainer.algorithms import fuzzy_rules
+from edgeids_trainer.nn import resnet
+from edgeids_trainer.nn.descent import Schedule
+from edgeids_trainer.nn.model import Model
+from edgeids_trainer.recipes.training_data import Draft, TrainingData
 
 MAX_ROWS = 100_000
 
 
-def build(bench: Bench) -> Draft:
+def build(bench: TrainingData) -> Draft:
     bench.encode("log")
     options, sample = bench.options, bench.rng.permutation(len(bench.label))[:20_000]
     values = bench.examples.features.take(sample).rows(bench.encoder.names)

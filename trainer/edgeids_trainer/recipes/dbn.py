@@ -3,15 +3,15 @@
 After "An intrusion detection system based on deep belief networks".
 """
 
-from edgeids_trainer.parts.descent import Schedule
-from edgeids_trainer.parts.model import dense
-from edgeids_trainer.parts.scaling import principal_components
-from edgeids_trainer.recipes.bench import Bench, Draft
+from edgeids_trainer.algorithms.scaling import principal_components
+from edgeids_trainer.nn.descent import Schedule
+from edgeids_trainer.nn.model import dense
+from edgeids_trainer.recipes.training_data import Draft, TrainingData
 
 HIDDEN = (128, 256, 128, 128, 64)
 
 
-def build(bench: Bench) -> Draft:
+def build(bench: TrainingData) -> Draft:
     bench.encode("quantile", prune=True)
     projection = principal_components(bench.inputs, bench.options.pca) if bench.options.pca else None
     inputs = bench.inputs @ projection[0] + projection[1] if projection else bench.inputs

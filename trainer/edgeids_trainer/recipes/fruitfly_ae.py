@@ -10,13 +10,13 @@ import numpy as np
 from scipy.special import expit
 
 from edgeids_models.bundle import IMPUTER
-from edgeids_models.scorer import impute
-from edgeids_trainer.parts import descent
-from edgeids_trainer.parts.descent import Lesson, Schedule
-from edgeids_trainer.parts.imputation import fit_imputer
-from edgeids_trainer.parts.model import Model, dense, random_layers, unit
+from edgeids_models.inference.scorer import impute
+from edgeids_trainer.algorithms.imputation import fit_imputer
+from edgeids_trainer.nn import descent
+from edgeids_trainer.nn.descent import Dataset, Schedule
+from edgeids_trainer.nn.model import Model, dense, random_layers, unit
 from edgeids_trainer.progress import steps
-from edgeids_trainer.recipes.bench import Bench, Draft
+from edgeids_trainer.recipes.training_data import Draft, TrainingData
 
 START, NARROWEST, WIDEST = (64, 32), 8, 192
 SWARM = 4
@@ -24,14 +24,14 @@ HEAD = 24
 _TRIAL = Schedule(1, rate=0.02, least_steps=500, what=None)
 
 
-def build(bench: Bench) -> Draft:
+def build(bench: TrainingData) -> Draft:
     bench.encode("log")
     parts = {}
     if not bench.flows:  # Windows leave no value out.
-        parts[IMPUTER] = fit_imputer(bench.levels, bench.options.imputer, bench.rng)
-        bench.levels = bench.encoder.encode(bench.examples.features)
-        impute(bench.levels, parts[IMPUTER])
-        bench.inputs = unit(bench.levels)
+        parts[IMPUTER] = fit_imputer(bench.quantized, bench.options.imputer, bench.rng)
+        bench.quantized = bench.encoder.encode(bench.examples.features)
+        impute(bench.quantized, parts[IMPUTER])
+        bench.inputs = unit(bench.quantized)
     learn, check = bench.split(bench.lesson(), most=16_000)
 
     @cache
@@ -57,12 +57,12 @@ def fruit_fly_search(
     return swarm
 
 
-def _stacked(bench: Bench, lesson: Lesson, widths: Sequence[int]) -> Model:
+def _stacked(bench: TrainingData, lesson: Dataset, widths: Sequence[int]) -> Model:
     """Sigmoid encoders, each trained to rebuild the output of the last, under an untrained head."""
     layers, codes = [], lesson.inputs
     for width in widths:
         coder = dense("sigmoid", [random_layers([codes.shape[1], width, codes.shape[1]], bench.rng)])
-        coder = descent.fit(coder, Lesson(codes, codes, lesson.shares), _TRIAL, bench.rng, descent.reconstruction)
+        coder = descent.fit(coder, Dataset(codes, codes, lesson.shares), _TRIAL, bench.rng, descent.reconstruction)
         layers.append((coder.weights["00/0/w"], coder.weights["00/0/b"]))
         codes = expit(codes @ layers[-1][0] + layers[-1][1])
     head = [widths[-1], *[HEAD] * (bench.options.head == "bpn"), bench.classes]

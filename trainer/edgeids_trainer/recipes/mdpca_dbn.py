@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from edgeids_models.bundle import CENTRES, Arrays
-from edgeids_trainer.parts import density_peaks
-from edgeids_trainer.parts.descent import Schedule, one_hot
-from edgeids_trainer.parts.model import dense, to_levels
-from edgeids_trainer.parts.novelty import described
+from edgeids_trainer.algorithms import density_peaks
+from edgeids_trainer.algorithms.novelty import described
+from edgeids_trainer.nn.descent import Schedule, one_hot
+from edgeids_trainer.nn.model import dense, to_quantized
 from edgeids_trainer.progress import steps
-from edgeids_trainer.recipes.bench import Bench, Draft
+from edgeids_trainer.recipes.training_data import Draft, TrainingData
 
 CENTRES_A_CLUSTER = 384
 _GRAPH_POINTS = 300
 
 
-def build(bench: Bench) -> Draft:
+def build(bench: TrainingData) -> Draft:
     bench.encode("log")
     wide = bench.classes > 5  # The paper's settings for UNSW-NB15; otherwise those for NSL-KDD.
     sigma = 50.0 if wide else 250.0
@@ -34,7 +34,9 @@ def build(bench: Bench) -> Draft:
     return Draft(model, {CENTRES: centres}, sigma, notes=notes)
 
 
-def clusters(bench: Bench, sigma: float, count: int | None, each: int) -> tuple[np.ndarray, Arrays, dict[str, Any]]:
+def clusters(
+    bench: TrainingData, sigma: float, count: int | None, each: int
+) -> tuple[np.ndarray, Arrays, dict[str, Any]]:
     """Each row's cluster, the cluster-centre file, and the decision graph."""
     points = np.ascontiguousarray(bench.inputs[:, : described(bench.encoder)])
     found = density_peaks.cluster(points, sigma, bench.rng, count)
@@ -46,4 +48,4 @@ def clusters(bench: Bench, sigma: float, count: int | None, each: int) -> tuple[
     shown = np.concatenate([ranked[:50], bench.rng.permutation(ranked[50:])[:_GRAPH_POINTS]])
     graph = [[float(f"{found.density[row]:.4g}"), float(f"{found.distance[row]:.4g}")] for row in shown]
     notes = {"cluster_rows": np.bincount(found.member).tolist(), "decision_graph": graph}
-    return found.member, {"centres": to_levels(np.concatenate(groups)), "cluster": cluster}, notes
+    return found.member, {"centres": to_quantized(np.concatenate(groups)), "cluster": cluster}, notes

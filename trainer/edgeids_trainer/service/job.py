@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edgeids_models.features import Features
-from edgeids_models.scorer import Scorer
-from edgeids_streams.errors import UserError
-from edgeids_streams.messages import FeatureRows
-from edgeids_trainer import gate
-from edgeids_trainer.kit import Marked
-from edgeids_trainer.service import labels, samples, versions
-from edgeids_trainer.service.store import Store
+from edgeids_models.features.matrix import Features
+from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.protocol.messages import FeatureRows
+from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.store import labels, samples, versions
+from edgeids_trainer.store.database import Store
+from edgeids_trainer.training import gate
+from edgeids_trainer.training.kit import LabelledRows
 
 TRIES = 2  # A sound correction must not be set aside for one unlucky run.
 LEAST_SAMPLES = 1000
@@ -37,7 +37,7 @@ class Job:
         new, old = self._labels(labels.TAKEN), self._labels(labels.LEARNT)
         # A label that the model already agrees with has nothing to prove, and is rehearsed from now on.
         agreed = {
-            name: rows for name, rows in new.items() if (self._running.judge(rows.levels).label == rows.label).all()
+            name: rows for name, rows in new.items() if (self._running.judge(rows.quantized).label == rows.label).all()
         }
         self._mark(list(agreed), labels.LEARNT, "the running model already agrees")
         new = {name: rows for name, rows in new.items() if name not in agreed}
@@ -51,8 +51,8 @@ class Job:
         except UserError as error:
             self._reject(list(new), str(error), {})
 
-    def _try(self, new: dict[str, Marked], old: dict[str, Marked], usual: np.ndarray | None) -> None:
-        from edgeids_trainer.retraining import Teaching, retrain
+    def _try(self, new: dict[str, LabelledRows], old: dict[str, LabelledRows], usual: np.ndarray | None) -> None:
+        from edgeids_trainer.training.retraining import FineTuningSettings, retrain
 
         base, kit = versions.base_of(self._store, self._latest["base"])
         halves = [gate.split(rows) for rows in new.values()]
@@ -67,7 +67,7 @@ class Job:
         unsigned = [rows for name, rows in new.items() if not self._signed(name)]
         held = [rows for _, rows in halves]
         for seed in range(TRIES):
-            candidate, _ = retrain(base, kit, Teaching(taught, usual, seed=seed))
+            candidate, _ = retrain(base, kit, FineTuningSettings(taught, usual, seed=seed))
             verdict = gate.judge(Scorer(base), self._running, Scorer(candidate), kit, held, unsigned)
             if not verdict.refusal:
                 break
@@ -115,18 +115,18 @@ class Job:
                     name,
                 )
 
-    def _labels(self, state: str) -> dict[str, Marked]:
+    def _labels(self, state: str) -> dict[str, LabelledRows]:
         stored = self._store.rows(
             "SELECT id, alone, rows FROM labels WHERE state = ? ORDER BY alone DESC, rowid", state
         )
         found, classes = {}, self._running.manifest.classes
         for label in stored[:1] if state == labels.TAKEN and stored and stored[0]["alone"] else stored:
             rows = msgspec.json.decode(label["rows"], type=FeatureRows)
-            levels = self._encoded(Features.of_message(rows))
-            if levels is None or not rows.labels or not set(rows.labels) <= set(classes):
+            quantized = self._encoded(Features.of_message(rows))
+            if quantized is None or not rows.labels or not set(rows.labels) <= set(classes):
                 self._mark([label["id"]], labels.REJECTED, "its rows do not have the model's features and classes")
             else:
-                found[label["id"]] = Marked(levels, np.array(list(map(classes.index, rows.labels))))
+                found[label["id"]] = LabelledRows(quantized, np.array(list(map(classes.index, rows.labels))))
         return found
 
     def _encoded(self, features: Features) -> np.ndarray | None:
@@ -144,7 +144,9 @@ class Job:
         if self._running.manifest.novelty_threshold is None or (self._cause == CORRECTIONS and hours < LEAST_HOURS):
             return None
         parts = [
-            levels for features in samples.ordinary(self._store) if (levels := self._encoded(features)) is not None
+            quantized
+            for features in samples.ordinary(self._store)
+            if (quantized := self._encoded(features)) is not None
         ]
         return np.hstack(parts) if sum(part.shape[1] for part in parts) >= LEAST_SAMPLES else None
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from edgeids_streams.errors import UserError
-from edgeids_streams.storage import write_atomically
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.storage import write_atomically
 
 PRIVATE, PUBLIC = "signing-key", "signing-key.pub"
 

@@ -9,11 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from edgeids_agent import eve
-from edgeids_agent.health import Silences
-from edgeids_agent.monitoring import Watchdog
-from edgeids_agent.timing import Every
-from edgeids_streams import brokers, messages
+from edgeids_agent.incidents import eve
+from edgeids_agent.telemetry.health import Silences
+from edgeids_agent.telemetry.monitoring import Watchdog
+from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import (
     ALERTS,
     FEEDBACK,
@@ -24,16 +23,19 @@ from edgeids_streams.brokers.interface import (
     Session,
     Subscription,
 )
-from edgeids_streams.errors import UserError
-from edgeids_streams.inbox import Delivery, Inbox
-from edgeids_streams.messages import Alert, Feedback, Samples, Status
-from edgeids_streams.problems import Problems, log
-from edgeids_streams.storage import claim
-from edgeids_trainer.fleet import Correlation, Thinning
-from edgeids_trainer.service import incidents, labels, outbox, samples, versions
+from edgeids_streams.protocol import messages
+from edgeids_streams.protocol.messages import Alert, Feedback, Samples, Status
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.inbox import Delivery, Inbox
+from edgeids_streams.runtime.problems import Problems, log
+from edgeids_streams.runtime.storage import claim
+from edgeids_streams.runtime.timers import Every
+from edgeids_trainer.fleet.correlation import Correlation, Thinning
+from edgeids_trainer.service import outbox
 from edgeids_trainer.service.keys import PUBLIC, signing_key
 from edgeids_trainer.service.scheduler import Scheduler
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store import incidents, labels, samples, versions
+from edgeids_trainer.store.database import Store
 
 TRAINER = "trainer"  # The name under which it raises alerts.
 _KINDS: dict[str, type[object]] = {ALERTS: Alert, STATUS: Status, SAMPLES: Samples, FEEDBACK: Feedback}

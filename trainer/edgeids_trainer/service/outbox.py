@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from edgeids_models import signing
 from edgeids_streams.brokers.interface import LABELS, MODELS, Broker
 from edgeids_trainer.service.keys import signing_key
-from edgeids_trainer.service.labels import WAITING
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store.database import Store
+from edgeids_trainer.store.labels import WAITING
 
 LABEL_AGAIN, MODEL_AGAIN = 60, 600  # Seconds after which an agent that lacks one is sent it again.
 _LATEST = "version = (SELECT max(version) FROM models)"

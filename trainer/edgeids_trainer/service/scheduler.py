@@ -5,10 +5,10 @@ import subprocess
 import sys
 import time
 
-from edgeids_streams.problems import Problems, log
-from edgeids_trainer.service import labels, versions
+from edgeids_streams.runtime.problems import Problems, log
 from edgeids_trainer.service.job import CORRECTIONS
-from edgeids_trainer.service.store import Store
+from edgeids_trainer.store import labels, versions
+from edgeids_trainer.store.database import Store
 
 MAX_SECONDS = 1800
 RETRY_SECONDS = 60

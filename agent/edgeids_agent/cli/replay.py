@@ -1,0 +1,54 @@
+"""`edgeids replay`: files in, messages of our own flow JSON out."""
+
+import secrets
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+
+from edgeids_streams import brokers
+from edgeids_streams.brokers.interface import FLOWS, BrokerSettings, Session
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.formats.writer import json_lines
+from edgeids_streams.readers.files import read_file
+from edgeids_streams.readers.reader import Batch
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems, log
+
+MESSAGE_BYTES = 400_000
+UNDER_WAY = 8
+MESSAGES_A_SECOND = 50  # At a set rate.
+
+
+def replay_files(
+    files: Sequence[str], name: str, rate: float | None, expected: InputSpec, broker: BrokerSettings
+) -> None:
+    problems = Problems()
+    count = publish((batch for path in files for batch in read_file(path, expected, problems)), name, rate, broker)
+    log.info("published %d records; %s", count, problems.summary())
+
+
+def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: BrokerSettings) -> int:
+    session = Session(f"edgeids-replay-{secrets.token_hex(4)}", durable=False)
+    with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
+        broker.wait_until_connected()
+        receipts: deque[Future[None]] = deque()
+        began, count = time.monotonic(), 0
+        for lines in _messages(batches, max(int(rate / MESSAGES_A_SECOND), 1) if rate else MESSAGE_BYTES):
+            if rate:
+                time.sleep(max(began + count / rate - time.monotonic(), 0))
+            receipts.append(broker.publish(FLOWS, name, b"\n".join(lines)))
+            count += len(lines)
+            if len(receipts) >= UNDER_WAY:
+                broker.confirm(receipts.popleft())
+        for receipt in receipts:
+            broker.confirm(receipt)
+    return count
+
+
+def _messages(batches: Iterable[Batch], most: int) -> Iterator[list[bytes]]:
+    for batch in filter(len, batches):
+        lines = json_lines(batch)
+        step = max(min(most, MESSAGE_BYTES // max(map(len, lines))), 1)
+        yield from (lines[at : at + step] for at in range(0, len(lines), step))

@@ -1,0 +1,1 @@
+"""The detectors, and the pipeline that turns their findings into incidents."""

@@ -1,0 +1,1 @@
+"""What the agent knows about the local network and its devices."""

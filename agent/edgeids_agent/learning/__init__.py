@@ -1,0 +1,1 @@
+"""The agent's side of retraining: labels, samples and model updates."""

@@ -1,0 +1,1 @@
+"""Turns flows into named features."""

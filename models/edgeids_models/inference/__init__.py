@@ -1,0 +1,1 @@
+"""Turns features into verdicts, with a bundle's int8 model."""

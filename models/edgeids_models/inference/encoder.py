@@ -1,0 +1,85 @@
+"""From named values to the network's inputs: whole numbers from -128 to 127, which stand for 0 to 1."""
+
+from functools import cached_property
+from itertools import repeat
+
+import msgspec
+import numpy as np
+
+from edgeids_models.features.matrix import Features
+
+LOWEST, HIGHEST = -128, 127
+
+
+class Scale(msgspec.Struct, frozen=True):
+    """One input. Its `knots` are the values that map to evenly spaced levels; two make it linear."""
+
+    name: str
+    knots: tuple[float, ...]
+    log: bool = False
+    fill: int = LOWEST  # The level of an empty cell.
+
+
+class Encoder(msgspec.Struct, frozen=True, dict=True):
+    scales: tuple[Scale, ...]
+    categories: dict[str, tuple[str, ...]] = {}  # One input for each; an unseen one sets none.
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(scale.name for scale in self.scales)
+
+    @property
+    def inputs(self) -> list[str]:
+        return [*self.names, *(f"{name}={word}" for name, words in self.categories.items() for word in words)]
+
+    @property
+    def schema(self) -> dict[str, bool]:
+        return dict.fromkeys(self.names, False) | dict.fromkeys(self.categories, True)
+
+    @cached_property
+    def _plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
+        lows, highs = (np.array([[scale.knots[at]] for scale in self.scales], np.float64) for at in (0, -1))
+        curved = [row for row, scale in enumerate(self.scales) if len(scale.knots) > 2]
+        lows[curved], highs[curved] = 0, 255
+        slopes = (HIGHEST - LOWEST) / np.maximum(highs - lows, 1e-9)
+        logged = np.flatnonzero([scale.log for scale in self.scales])
+        return (
+            lows.reshape(-1, 1).astype(np.float32),
+            slopes.reshape(-1, 1).astype(np.float32),
+            logged,
+            curved,
+        )
+
+    def encode(self, features: Features) -> np.ndarray:
+        """A row for each input, as floats, with NaN for an empty cell."""
+        lows, slopes, logged, curved = self._plan
+        quantized = np.empty((len(self.scales) + sum(map(len, self.categories.values())), len(features)), np.float32)
+        numbers = quantized[: len(self.scales)]
+        numbers[:] = features.rows(self.names)
+        numbers[logged] = signed_log(numbers[logged])
+        for row in curved:
+            knots = self.scales[row].knots
+            numbers[row] = np.interp(numbers[row], knots, np.linspace(0, 255, len(knots)))
+        with np.errstate(over="ignore"):
+            numbers -= lows
+            numbers *= slopes
+        numbers += LOWEST
+        np.rint(numbers.clip(LOWEST, HIGHEST, out=numbers), out=numbers)
+        at = len(self.scales)
+        quantized[at:] = LOWEST
+        for name, words in self.categories.items():
+            rows = dict(zip(words, range(at, at + len(words)), strict=True))
+            found = np.fromiter(map(rows.get, features.words[name], repeat(-1)), np.intp, len(features))
+            quantized[found[found >= 0], np.flatnonzero(found >= 0)] = HIGHEST
+            at += len(words)
+        return quantized
+
+    def fill(self, quantized: np.ndarray) -> None:
+        numbers = quantized[: len(self.scales)]
+        np.copyto(numbers, np.array([scale.fill for scale in self.scales])[:, None], where=np.isnan(numbers))
+
+
+def signed_log(values: np.ndarray) -> np.ndarray:
+    if values.min(initial=0) >= 0:
+        return np.log(values + 1)
+    return np.copysign(np.log(np.abs(values) + 1), values)

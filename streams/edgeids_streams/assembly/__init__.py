@@ -1,0 +1,1 @@
+"""Turns exported records into two-way flows."""

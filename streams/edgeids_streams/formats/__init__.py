@@ -1,0 +1,1 @@
+"""What each exporter's text format means."""

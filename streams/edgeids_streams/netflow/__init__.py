@@ -1,0 +1,1 @@
+"""Decodes NetFlow v5, v9 and IPFIX."""

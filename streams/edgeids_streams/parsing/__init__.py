@@ -1,0 +1,1 @@
+"""Splits text into records and cells, whatever the format."""

@@ -1,0 +1,1 @@
+"""What agents, trainers and responders say to each other."""

@@ -1,0 +1,1 @@
+"""The batches that every reader fills, and the columns that they are made of."""

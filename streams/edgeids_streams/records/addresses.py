@@ -1,0 +1,79 @@
+"""IP addresses as columns: 16 bytes each, with IPv4 mapped into IPv6, in an (n, 2) array of words."""
+
+import ipaddress
+import socket
+from collections.abc import Iterable
+
+import numpy as np
+
+from edgeids_streams.runtime.errors import UserError
+
+ADDRESS = np.dtype(("<u8", 2))
+V4_PREFIX = bytes(10) + b"\xff\xff"
+
+
+def pack(text: str) -> bytes:
+    try:
+        if ":" in text:
+            return socket.inet_pton(socket.AF_INET6, text.partition("%")[0])
+        return V4_PREFIX + socket.inet_pton(socket.AF_INET, text)
+    except (OSError, ValueError):
+        raise ValueError("is not an IP address") from None
+
+
+def unpack(address: bytes | np.ndarray) -> str:
+    raw = bytes(address)
+    if raw.startswith(V4_PREFIX):
+        return socket.inet_ntoa(raw[12:])
+    return socket.inet_ntop(socket.AF_INET6, raw)
+
+
+def column(texts: Iterable[str]) -> np.ndarray:
+    return np.frombuffer(b"".join(map(pack, texts)), ADDRESS)
+
+
+def from_octets(octets: np.ndarray) -> np.ndarray:
+    """Addresses from rows of 4 or 16 bytes in network order."""
+    full = np.empty((len(octets), 16), np.uint8)
+    full[:, :12] = np.frombuffer(V4_PREFIX, np.uint8)
+    full[:, 16 - octets.shape[1] :] = octets
+    return full.view("<u8")
+
+
+def octets(addresses: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(addresses).view(np.uint8)
+
+
+def is_v4(addresses: np.ndarray) -> np.ndarray:
+    return (addresses[:, 0] == 0) & (addresses[:, 1].astype(np.uint32) == 0xFFFF0000)
+
+
+def equal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    return (one[..., 0] == other[..., 0]) & (one[..., 1] == other[..., 1])
+
+
+class Networks:
+    """A set of CIDR ranges that tests whole columns."""
+
+    def __init__(self, cidrs: Iterable[str]) -> None:
+        try:
+            self.ranges = list(dict.fromkeys(ipaddress.ip_network(cidr, strict=False) for cidr in cidrs))
+        except ValueError as error:
+            raise UserError(f"{error}; write a network as 192.168.1.0/24") from None
+        self._tests = [
+            (column([str(net.network_address)])[0], _mask(net.prefixlen + 128 - net.max_prefixlen))
+            for net in self.ranges
+        ]
+
+    def holds(self, addresses: np.ndarray) -> np.ndarray:
+        found, (high, low) = np.zeros(len(addresses), bool), np.ascontiguousarray(addresses.T)
+        for base, mask in self._tests:
+            found |= (high & mask[0] == base[0]) & (low & mask[1] == base[1])
+        return found
+
+    def __contains__(self, address: str) -> bool:
+        return bool(self.holds(column([address]))[0])
+
+
+def _mask(bits: int) -> np.ndarray:
+    return np.frombuffer(((1 << 128) - (1 << 128 - bits)).to_bytes(16, "big"), "<u8")

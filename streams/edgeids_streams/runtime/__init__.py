@@ -1,0 +1,1 @@
+"""What every long-running process needs: errors, counters, storage and timers."""

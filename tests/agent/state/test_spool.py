@@ -1,0 +1,43 @@
+from concurrent.futures import Future
+
+from edgeids_agent.state.database import Store
+from edgeids_agent.state.spool import Destination, Spool
+from edgeids_streams.runtime.problems import Problems
+
+
+class Rig:
+    def __init__(self, folder, limit=10**6, up=True):
+        self.problems, self.sent, self.up = Problems(), [], up
+        self.store = Store(folder / "agent.db", self.problems)
+        self.spool = Spool(self.store, [Destination("broker", self._send, lambda: self.up)], limit, self.problems, str)
+
+    def _send(self, channel, name, payload):
+        self.sent.append(payload)
+        (receipt := Future()).set_result(None)
+        return receipt
+
+    def add(self, *messages):
+        for channel, payload in messages:
+            self.spool.add("broker", channel, "gw", payload)
+        self.store.commit()
+        self.spool.send()
+        return self
+
+
+def test_it_outlasts_a_restart_and_alerts_leave_first_in_order(tmp_path):
+    alerts = [("alerts", b"%d" % at) for at in range(200)]
+    Rig(tmp_path, up=False).add(("samples", b"s"), ("feedback", b"f"), *alerts)
+    assert Rig(tmp_path).add().sent == [payload for _, payload in alerts] + [b"f", b"s"]
+    assert Rig(tmp_path).add().sent == []
+
+
+def test_when_full_it_drops_alerts_last_and_counts(tmp_path):
+    rig = Rig(tmp_path, limit=1000, up=False).add(*[("alerts", b"a" * 100), ("samples", b"s" * 100)] * 8)
+    rig.up = True
+    assert rig.add().sent == [b"a" * 100] * 8 + [b"s" * 100] and rig.problems.counts == {"dropped_samples": 7}
+
+
+def test_a_damaged_file_is_set_aside(tmp_path):
+    (tmp_path / "agent.db").write_bytes(b"rubbish" * 999)
+    rig = Rig(tmp_path).add(("alerts", b"a"))
+    assert rig.sent == [b"a"] and rig.problems.counts == {"damaged_files": 1} and (tmp_path / "agent.damaged").exists()

@@ -1,0 +1,1 @@
+"""The recipes' steps that need no neural network."""

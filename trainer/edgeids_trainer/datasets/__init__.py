@@ -1,0 +1,1 @@
+"""Labelled rows to train on, from files and from the simulator."""

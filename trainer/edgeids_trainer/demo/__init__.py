@@ -1,0 +1,1 @@
+"""`edgeids demo`."""

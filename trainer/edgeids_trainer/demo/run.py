@@ -1,0 +1,188 @@
+"""`edgeids demo`: the real commands, as separate processes, on an embedded broker and made-up traffic."""
+
+import asyncio
+import logging
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from edgeids_agent.cli.replay import publish
+from edgeids_streams import brokers
+from edgeids_streams.brokers.interface import ALERTS, STATUS, BrokerSettings, Session, Subscription
+from edgeids_streams.protocol import messages
+from edgeids_streams.protocol.messages import Alert, Status
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.runtime.errors import UserError, missing_extra
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems
+from edgeids_streams.runtime.timers import stop_signals
+from edgeids_trainer.demo import story
+
+NAME = "demo-gateway"
+PATIENCE = 180
+_COLOURS = {1: "bold red", 2: "yellow", 3: "dim"}
+T = TypeVar("T")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def _start_broker(port: int) -> None:
+    try:
+        from amqtt.broker import Broker
+    except ImportError:
+        raise missing_extra("demo", "The demo") from None
+    for name in ("amqtt", "transitions"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+
+    async def serve() -> None:
+        plugins = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
+        await Broker(
+            {"listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}}, "plugins": plugins}
+        ).start()
+        started.set()
+        await asyncio.Event().wait()
+
+    started = threading.Event()
+    threading.Thread(target=lambda: asyncio.run(serve()), daemon=True).start()
+    started.wait(30)
+
+
+class _Demo:
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        self._folder, self._stack, self._stopping = folder, stack, stop_signals()
+        self._screen, self._inbox = Console(highlight=False, soft_wrap=True), Inbox()
+        self._alerts: list[Alert] = []
+        self._version = 0
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        port = _free_port()
+        _start_broker(port)
+        self._broker = BrokerSettings(f"mqtt://127.0.0.1:{port}?version=3.1.1")
+        session = Session("demo-viewer", [Subscription(ALERTS, NAME), Subscription(STATUS, NAME)], durable=False)
+        viewer = brokers.connect(self._broker, session, self._inbox, Problems())
+        stack.callback(viewer.close)
+        viewer.wait_until_connected()
+
+    def _command(self, *words: str, state: str = "trainer") -> list[str]:
+        return [
+            sys.executable,
+            "-m",
+            "edgeids_agent",
+            *words,
+            "--broker",
+            self._broker.url,
+            "--state-dir",
+            str(self._folder / state),
+        ]
+
+    def _start(self, role: str, *words: str) -> None:
+        with (self._folder / f"{role}.log").open("wb") as log:
+            child = subprocess.Popen(self._command(role, *words, state=role), stderr=log, start_new_session=True)
+        self._children[role] = child
+        self._stack.callback(child.wait)
+        self._stack.callback(child.terminate)
+
+    def _say(self, text: str) -> None:
+        self._screen.print(Text("\n" + text, "bold"))
+
+    def _until(self, test: Callable[[], T | None], what: str, patience: float = PATIENCE) -> T:
+        """Prints alerts as they come."""
+        deadline = time.monotonic() + patience
+        while not (found := test()):
+            if self._stopping():
+                raise SystemExit
+            if time.monotonic() > deadline or any(child.poll() is not None for child in self._children.values()):
+                logs = " ".join((self._folder / f"{role}.log").read_text()[-600:] for role in self._children)
+                raise UserError(f"the demo gave up waiting for {what}. {logs}")
+            for delivery in self._inbox.take(0.1):
+                if delivery.channel == STATUS:
+                    self._version = messages.parse(delivery.content, Status).model_version
+                else:
+                    self._show(messages.parse(delivery.content, Alert))
+                if delivery.done:
+                    delivery.done()
+        return found
+
+    def _show(self, alert: Alert) -> None:
+        self._alerts.append(alert)
+        if alert["state"] in ("open", "retracted"):
+            head = Text(
+                f"  {alert['state'].replace('open', 'alert'):<10}{alert['class']:<21}{alert.src_ip:<15}",
+                _COLOURS[alert.alert.severity],
+            )
+            self._screen.print(head, Text(alert["reason"]))
+
+    def _play(self, flows: Flows, last_offender: str) -> list[Alert]:
+        """Alerts come in order, so once the last offender is named there are no more to wait for."""
+        before = len(self._alerts)
+        publish([flows], NAME, None, self._broker)
+        self._until(lambda: any(one.src_ip == last_offender for one in self._alerts[before:]), "an alert")
+        return [one for one in self._alerts[before:] if one["state"] == "open"]
+
+    def run(self, stay: bool) -> None:
+        learns, centre, address = (
+            bool(find_spec("tensorflow") and find_spec("flask")),
+            self._folder / "trainer",
+            f"127.0.0.1:{_free_port()}",
+        )
+        self._say(f"Starting a broker on {self._broker} and an agent" + ", with a trainer" * learns)
+        if learns:
+            self._start("trainer", "--console", address)
+            self._until(lambda: "connected" in (self._folder / "trainer.log").read_text(), "the trainer")
+            secret = self._until(
+                lambda: (centre / "console-token").exists() and (centre / "console-token").read_text().strip(),
+                "the console",
+            )
+            self._screen.print(f"  The console is at http://{address}/ and its token is {secret}")
+        trust = ["--trust", str(centre / "signing-key.pub")] * learns
+        self._start("agent", "--name", NAME, "--metrics", "off", "--no-quieting", *trust)
+        first = self._until(lambda: self._version, "the agent")
+        morning, afternoon = story.acts(time.time())
+        self._say(f"Sending {len(morning):,} flows from a small network, on which three devices attack")
+        alerts = self._play(morning, story.FLOODER)
+        if learns:
+            self._correct(next(one for one in alerts if one.src_ip == story.METER), first, afternoon)
+        else:
+            self._say("With the `trainer` extra installed, the demo goes on to correct an alert and retrain.")
+        if stay:
+            self._say("Still running. Press Ctrl-C to stop.")
+            self._until(lambda: None, "nothing", float("inf"))
+
+    def _correct(self, mistake: Alert, first: int, afternoon: Flows) -> None:
+        self._say(
+            f"{story.METER} is a meter that reports to its vendor. "
+            f"Correcting: edgeids feedback benign --alert {mistake['alert_id']}"
+        )
+        began = time.monotonic()
+        answer = subprocess.run(
+            self._command("feedback", "benign", "--alert", mistake["alert_id"]),
+            capture_output=True,
+            text=True,
+        )
+        self._screen.print("  " + (answer.stdout or answer.stderr).strip())
+        self._until(lambda: self._version > first, "a new model")
+        self._say(
+            f"{time.monotonic() - began:.0f} s later the agent runs model version {self._version}, retrained and signed"
+        )
+        self._say(f"Sending {len(afternoon):,} more flows: the meter goes on, and {story.BOT} becomes a bot")
+        if any(one.src_ip == story.METER for one in self._play(afternoon, story.BOT)):
+            raise UserError("the new model still flags the meter")
+        self._say("The meter raises nothing now, by the model alone, and the bot is still caught.")
+
+
+def run_demo(stay: bool) -> None:
+    with ExitStack() as stack:
+        _Demo(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="edgeids-demo-"))), stack).run(stay)

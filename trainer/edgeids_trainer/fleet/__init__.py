@@ -1,0 +1,1 @@
+"""What concerns many gateways at once."""

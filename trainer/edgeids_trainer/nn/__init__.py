@@ -1,0 +1,1 @@
+"""The recipes' neural networks: pre-training, fitting and quantization."""

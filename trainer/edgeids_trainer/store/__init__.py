@@ -1,0 +1,1 @@
+"""The trainer's database. All of its SQL is here."""

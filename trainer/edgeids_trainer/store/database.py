@@ -1,0 +1,115 @@
+"""The trainer's database. The service, the console, the commands and the retraining job all open it."""
+
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.storage import open_database
+
+FORMAT = 1
+SCHEMA = """
+CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB);
+CREATE TABLE agents (name TEXT PRIMARY KEY, seen REAL, status BLOB);
+CREATE TABLE samples (
+    digest BLOB UNIQUE, agent TEXT, received REAL, reason TEXT, label TEXT, shape BLOB, vector BLOB, words BLOB
+);
+CREATE INDEX samples_by_agent ON samples (agent);
+CREATE TABLE shapes (digest BLOB PRIMARY KEY, names BLOB);
+CREATE TABLE labels (
+    id TEXT PRIMARY KEY, agent TEXT, alert_id TEXT, host TEXT, label TEXT, issued REAL, state TEXT, note TEXT,
+    sent REAL, alone INTEGER DEFAULT 0, used_in INTEGER, row_count INTEGER DEFAULT 0, message BLOB, rows BLOB
+);
+CREATE INDEX labels_by_state ON labels (state);
+CREATE INDEX labels_by_alert ON labels (alert_id);
+CREATE TABLE models (
+    version INTEGER UNIQUE, created REAL, cause TEXT, recipe TEXT, base INTEGER, refusal TEXT, data BLOB,
+    figures BLOB, sent REAL, bundle BLOB, kit BLOB
+);
+CREATE TABLE incidents (
+    id TEXT PRIMARY KEY, agent TEXT, gateway TEXT, class TEXT, host TEXT, severity INTEGER, state TEXT,
+    revision INTEGER, received REAL, seen REAL, flows INTEGER, reason TEXT,
+    acknowledged INTEGER DEFAULT 0, snoozed_until REAL DEFAULT 0, verdict TEXT
+);
+CREATE INDEX incidents_by_time ON incidents (received);
+CREATE INDEX incidents_by_host ON incidents (host);
+CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB);
+CREATE TRIGGER forget_alert AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE id = old.id; END;
+CREATE TABLE snoozes (gateway TEXT, host TEXT, class TEXT, until REAL, PRIMARY KEY (gateway, host, class))
+"""
+
+
+class Store:
+    """One thread's connection. Use `with store:` for a transaction."""
+
+    def __init__(self, folder: Path, create: bool = False) -> None:
+        self.folder, path = folder, folder / "trainer.db"
+        if create:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        elif not path.exists():
+            raise UserError(f"{folder} is no trainer's state folder; give the trainer's own --state-dir")
+        try:
+            self._database = open_database(path, SCHEMA, FORMAT)
+        except sqlite3.DatabaseError as error:
+            raise UserError(f"cannot open {path}: {error}; if it is damaged, restore it from a backup") from None
+        self._database.isolation_level, self._database.row_factory = None, sqlite3.Row
+        self._depth = 0
+
+    def __enter__(self) -> "Store":
+        self._database.execute("SAVEPOINT inner" if self._depth else "BEGIN IMMEDIATE")
+        self._depth += 1
+        return self
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        self._depth -= 1
+        if not self._database.in_transaction:  # SQLite rolls back by itself when the disk is full.
+            return
+        if self._depth:
+            if failure:
+                self._database.execute("ROLLBACK TO inner")
+            self._database.execute("RELEASE inner")
+        else:
+            self._database.execute("ROLLBACK" if failure else "COMMIT")
+
+    def run(self, statement: str, *values: Any) -> int:
+        """Gives the number of rows changed."""
+        return self._database.execute(statement, values).rowcount
+
+    def rows(self, query: str, *values: Any) -> list[dict[str, Any]]:
+        return list(map(dict, self._database.execute(query, values)))
+
+    def row(self, query: str, *values: Any) -> dict[str, Any] | None:
+        return next(iter(self.rows(query, *values)), None)
+
+    def value(self, query: str, *values: Any) -> Any:
+        found = self._database.execute(query, values).fetchall()
+        return found[0][0] if found else None
+
+    def insert(self, table: str, how: str = "INSERT", /, **columns: Any) -> int:
+        return self.run(
+            f"{how} INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})",
+            *columns.values(),
+        )
+
+    def note(self, key: str, default: Any = None) -> Any:
+        found = self.value("SELECT value FROM notes WHERE key = ?", key)
+        return default if found is None else msgspec.json.decode(found)
+
+    def set_note(self, key: str, value: Any) -> None:
+        self.insert("notes", "REPLACE", key=key, value=msgspec.json.encode(value))
+
+    @property
+    def group(self) -> str:
+        return str(self.note("group", "default"))
+
+    def prune(self, table: str, rows: int, days: float) -> None:
+        """Keeps a table to so many of its latest rows, and gives the space back."""
+        edge = self.value(f"SELECT received FROM {table} ORDER BY received DESC LIMIT 1 OFFSET ?", rows)
+        if self.run(f"DELETE FROM {table} WHERE received <= ?", max(edge or 0, time.time() - days * 86400)):
+            self._database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
+
+    def close(self) -> None:
+        self._database.close()

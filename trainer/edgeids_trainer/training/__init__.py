@@ -1,0 +1,1 @@
+"""Trains and fine-tunes a model, whatever the recipe."""
