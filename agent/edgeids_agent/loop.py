@@ -11,8 +11,7 @@ import msgspec
 from edgeids_agent.connections import Links
 from edgeids_agent.detectors.pipeline import Scored
 from edgeids_agent.devices.leases import Lease, Leases
-from edgeids_agent.incidents import eve
-from edgeids_agent.incidents import history
+from edgeids_agent.incidents import eve, history
 from edgeids_agent.incidents.history import IncidentHistory
 from edgeids_agent.incidents.tracker import MAX_OPEN, Event
 from edgeids_agent.learning import sampler
