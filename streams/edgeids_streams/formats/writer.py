@@ -9,6 +9,8 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import FLOW_CLASSES, Flows, State
 from edgeids_streams.records.table import Rows
 
+address_texts = addresses.texts
+
 _STATE_NAMES = np.array([state.name.lower() for state in State], object)
 _LABEL_NAMES = np.array([*FLOW_CLASSES, "attack", None], object)
 
@@ -22,16 +24,11 @@ def json_lines(batch: Flows | Rows) -> list[bytes]:
     return msgspec.json.Encoder().encode_lines(list(map(record, *columns.values()))).splitlines()
 
 
-def address_texts(column: np.ndarray) -> list[str]:
-    packed = addresses.octets(column).view("V16").ravel().tolist()
-    return list(map({one: addresses.unpack(one) for one in set(packed)}.__getitem__, packed))
-
-
 def _flow_columns(flows: Flows) -> dict[str, list[Any]]:
     columns = vars(flows) | {"state": _STATE_NAMES[flows.state], "label": _LABEL_NAMES[flows.label]}
     columns |= {name: columns[name].astype(np.int64) for name in columns if name.endswith(("packets", "bytes"))}
     return {
-        name: address_texts(column) if name in ("src", "dst") else column.tolist() for name, column in columns.items()
+        name: addresses.texts(column) if name in ("src", "dst") else column.tolist() for name, column in columns.items()
     }
 
 

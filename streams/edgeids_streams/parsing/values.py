@@ -6,13 +6,12 @@ import socket
 from datetime import datetime
 from typing import Any
 
+from edgeids_streams.records.exported import ACK, FIN, NO_FLAGS, RST, SYN
 from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, State
 
 EMPTY = frozenset({"", "-", "(empty)", "nan", "na", "n/a", "#n/a", "null", "none", "?"})
 LATEST = 4e9  # The year 2096; nothing later is a real time.
 
-FIN, SYN, RST, ACK = 1, 2, 4, 16
-NO_FLAGS = -1
 NOT_IP = 256
 OTHER_PROTOCOL = 255
 

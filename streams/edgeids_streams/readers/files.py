@@ -6,12 +6,12 @@ import io
 import select
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from edgeids_streams.formats.recognition import InputSpec
-from edgeids_streams.readers.reader import CHUNK_BYTES, Batch, Reader, gathered
+from edgeids_streams.readers.reader import CHUNK_BYTES, AnyBatch, Batch, Reader, gathered
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
@@ -23,8 +23,14 @@ _GZIP = b"\x1f\x8b"
 _CAPTURES = tuple(bytes.fromhex(magic) for magic in ["a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a"])
 
 
+def read_paths(paths: Sequence[str], expected: InputSpec, problems: Problems) -> Iterator[AnyBatch]:
+    """All that the paths hold, names included, one file after another."""
+    for path in paths:
+        yield from read_file(path, expected, problems)
+
+
 def read_file(path: str, expected: InputSpec, problems: Problems) -> Iterator[Batch]:
-    """The batches in a file; `-` is standard input."""
+    """The flows or table rows in a file, without its names. `-` is standard input."""
     origin = "standard input" if path == "-" else path
     try:
         with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as stream:

@@ -13,11 +13,13 @@ from edgeids_streams.formats.flow_columns import FlowColumns
 from edgeids_streams.formats.recognition import SAMPLE_LINES, InputSpec, Layout, recognise
 from edgeids_streams.parsing.lines import Lines, splitter
 from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.names import Names
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
 Batch = Flows | Rows
+AnyBatch = Flows | Rows | Names
 
 MAX_MESSAGE = 4 << 20
 CHUNK_BYTES = 1 << 20

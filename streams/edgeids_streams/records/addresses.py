@@ -28,8 +28,25 @@ def unpack(address: bytes | np.ndarray) -> str:
     return socket.inet_ntop(socket.AF_INET6, raw)
 
 
+def canonical(text: str) -> str:
+    """The one spelling of an address, as alerts give it. Raises ValueError if the text is no address."""
+    return unpack(pack(text))
+
+
 def column(texts: Iterable[str]) -> np.ndarray:
     return np.frombuffer(b"".join(map(pack, texts)), ADDRESS)
+
+
+def packed(addresses: np.ndarray) -> list[bytes]:
+    """Each address of a column, as `pack` gives it."""
+    return octets(addresses).view("V16").ravel().tolist()
+
+
+def texts(addresses: np.ndarray) -> list[str]:
+    """Each address of a column, as `unpack` gives it."""
+    raw = packed(addresses)
+    spellings = {address: unpack(address) for address in set(raw)}
+    return list(map(spellings.__getitem__, raw))
 
 
 def from_octets(octets: np.ndarray) -> np.ndarray:
@@ -48,8 +65,8 @@ def is_v4(addresses: np.ndarray) -> np.ndarray:
     return (addresses[:, 0] == 0) & (addresses[:, 1].astype(np.uint32) == 0xFFFF0000)
 
 
-def equal(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    return (one[..., 0] == other[..., 0]) & (one[..., 1] == other[..., 1])
+def equal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return (left[..., 0] == right[..., 0]) & (left[..., 1] == right[..., 1])
 
 
 class Networks:
@@ -66,7 +83,8 @@ class Networks:
         ]
 
     def holds(self, addresses: np.ndarray) -> np.ndarray:
-        found, (high, low) = np.zeros(len(addresses), bool), np.ascontiguousarray(addresses.T)
+        found = np.zeros(len(addresses), bool)
+        high, low = np.ascontiguousarray(addresses.T)
         for base, mask in self._tests:
             found |= (high & mask[0] == base[0]) & (low & mask[1] == base[1])
         return found

@@ -5,10 +5,17 @@ from typing import Self
 
 import numpy as np
 
-from edgeids_streams.parsing.values import ACK, FIN, NO_FLAGS, RST, SYN
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import DTYPES, ICMP, TCP, Flows, State
 from edgeids_streams.records.hash_table import address_key, mix
+
+# TCP's flags.
+FIN = 1
+SYN = 2
+RST = 4
+PSH = 8
+ACK = 16
+NO_FLAGS = -1
 
 MAX_COUNT = 1e15
 SIDES = {
@@ -86,7 +93,7 @@ class Records(Flows):
 def _opens(flags: np.ndarray) -> np.ndarray:
     """1 for a side that sent SYN and no ACK, -1 for one that only refused or only accepted."""
     asked = flags & (SYN | ACK) == SYN
-    refused = (flags & (SYN | FIN | RST) == RST) & (flags & 8 == 0)
+    refused = (flags & (SYN | FIN | RST) == RST) & (flags & PSH == 0)
     return asked.view(np.int8) - refused.view(np.int8)
 
 

@@ -9,7 +9,12 @@ import numpy as np
 
 from edgeids_streams.records.addresses import ADDRESS
 
-ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+# IANA's protocol numbers.
+ICMP = 1
+TCP = 6
+UDP = 17
+ICMPV6 = 58
+SCTP = 132
 PROTOCOL_NAMES = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "IPv6-ICMP", SCTP: "SCTP"}
 
 BENIGN = "benign"
@@ -102,5 +107,15 @@ class Flows:
         return (self.proto == TCP) | (self.proto == UDP) | (self.proto == SCTP)
 
     @property
+    def protocol_and_port(self) -> np.ndarray:
+        """The protocol and the destination port as one uint32 key. The port is 0 for a protocol that has none."""
+        return self.proto.astype(np.uint32) << 16 | self.dport * self.has_ports
+
+    @property
     def failed(self) -> np.ndarray:
         return (self.dst_packets == 0) | (self.state == State.REFUSED.value)
+
+
+def split_protocol_and_port(key: int) -> tuple[int, int]:
+    """The two parts of a `Flows.protocol_and_port` key."""
+    return key >> 16, key & 0xFFFF
