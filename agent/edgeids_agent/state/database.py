@@ -5,21 +5,21 @@ import time
 from pathlib import Path
 from typing import Any, TypeVar
 
-import msgspec
-
+from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA, KeyValues
 from edgeids_streams.runtime.problems import Problems, log
-from edgeids_streams.runtime.storage import open_database
+from edgeids_streams.runtime.storage import Migrations, open_database
 
 FORMAT = 1
-SCHEMA = """
+SCHEMA = f"""
 CREATE TABLE spool (
     id INTEGER PRIMARY KEY AUTOINCREMENT, destination TEXT, rank INTEGER, channel TEXT, name TEXT, payload BLOB
 );
 CREATE INDEX spool_order ON spool (destination, rank, id);
 CREATE TABLE cases (id TEXT UNIQUE, open INTEGER, body BLOB);
 CREATE TABLE labels (id TEXT PRIMARY KEY, issued REAL);
-CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB)
+{KEY_VALUE_SCHEMA}
 """
+MIGRATIONS: Migrations = {}
 RETRY_SECONDS = 30
 
 T = TypeVar("T")
@@ -32,6 +32,7 @@ class Store:
         self._path, self._problems = path, problems
         self._pending: list[tuple[str, tuple[Any, ...]]] = []
         self._failed_at: float | None = None
+        self._notes = KeyValues(self.read, self.write)
         try:
             self._database = self._open_whole()
         except (sqlite3.Error, OSError) as error:
@@ -44,7 +45,7 @@ class Store:
 
     def _open_whole(self) -> sqlite3.Connection:
         try:
-            database = open_database(self._path, SCHEMA, FORMAT)
+            database = open_database(self._path, SCHEMA, FORMAT, MIGRATIONS)
             database.execute("PRAGMA cache_size = -256")
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
                 return database
@@ -56,7 +57,7 @@ class Store:
         for suffix in ("-wal", "-shm"):
             Path(f"{self._path}{suffix}").unlink(missing_ok=True)
         self._problems.report("damaged_files", f"{self._path} was damaged; it is kept as {aside.name}")
-        return open_database(self._path, SCHEMA, FORMAT)
+        return open_database(self._path, SCHEMA, FORMAT, MIGRATIONS)
 
     def write(self, statement: str, *values: Any) -> None:
         self._pending.append((statement, values))
@@ -94,7 +95,8 @@ class Store:
 
     def _to_memory(self, error: Exception) -> None:
         memory = open_database(":memory:", SCHEMA, FORMAT)
-        for table in ("spool", "cases", "labels", "notes"):
+        tables = memory.execute("SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'")
+        for (table,) in tables.fetchall():
             try:
                 for row in self._database.execute(f"SELECT * FROM {table}"):
                     memory.execute(f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", row)
@@ -116,11 +118,10 @@ class Store:
             log.info("%s can be written again", self._path)
 
     def note(self, key: str, kind: type[T], default: T) -> T:
-        found = self.read("SELECT value FROM notes WHERE key = ?", key)
-        return msgspec.json.decode(found[0][0], type=kind) if found else default
+        return self._notes.get(key, kind, default)
 
     def set_note(self, key: str, value: Any) -> None:
-        self.write("REPLACE INTO notes VALUES (?, ?)", key, msgspec.json.encode(value))
+        self._notes.set(key, value)
 
     def close(self) -> None:
         self.commit()

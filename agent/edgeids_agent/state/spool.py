@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from edgeids_agent.state.database import Store
-from edgeids_streams.brokers.interface import ALERTS, FEEDBACK, SAMPLES
+from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, SAMPLES
 from edgeids_streams.runtime.problems import Problems
 
 RANKS = {ALERTS: 0, FEEDBACK: 1, SAMPLES: 2}

@@ -1,6 +1,5 @@
 """What every transport offers, and how a user describes a broker."""
 
-import re
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,6 +9,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
+from edgeids_streams.protocol.topics import (  # noqa: F401
+    ALERTS,
+    CHANNELS,
+    FEEDBACK,
+    FLOWS,
+    LABELS,
+    MODELS,
+    NAME,
+    SAMPLES,
+    STATUS,
+    checked_name,
+    default_topic,
+)
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems
@@ -17,24 +29,8 @@ from edgeids_streams.runtime.problems import Problems
 if TYPE_CHECKING:
     import ssl
 
-CHANNELS = FLOWS, ALERTS, SAMPLES, FEEDBACK, STATUS, LABELS, MODELS = (
-    "flows",
-    "alerts",
-    "samples",
-    "feedback",
-    "status",
-    "labels",
-    "models",
-)
 PORTS = {"mqtt": 1883, "mqtts": 8883, "kafka": 9092, "kafkas": 9093}
 MAX_PUBLISHED = 1_000_000  # Within Kafka's default limit, and the one in the shipped Mosquitto configuration.
-NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
-
-
-def checked_name(name: str) -> str:
-    if not NAME.fullmatch(name):
-        raise UserError(f"the name {name!r} must be 1 to 64 letters, digits, dots, dashes or underscores")
-    return name
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,7 +93,7 @@ class BrokerSettings:
         return context
 
     def topic(self, channel: str, name: str = "") -> str:
-        usual = f"edgeids.{channel}" if self.is_kafka else f"edgeids/{channel}/{{name}}"
+        usual = default_topic(channel, self.is_kafka)
         own = unquote(self.parts.path[1:]) if channel == FLOWS else ""
         return (own or self.topics.get(channel, usual)).replace("{name}", name)
 

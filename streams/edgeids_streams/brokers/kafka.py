@@ -12,7 +12,8 @@ from typing import Any
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
 
-from edgeids_streams.brokers.interface import LABELS, MODELS, Broker, BrokerError, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import Broker, BrokerError, BrokerSettings, Session, Subscription
+from edgeids_streams.protocol.topics import LABELS, MODELS
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems, log
 

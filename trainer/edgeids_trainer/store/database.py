@@ -5,14 +5,13 @@ import time
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from edgeids_streams.runtime.errors import UserError
-from edgeids_streams.runtime.storage import open_database
+from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA, KeyValues
+from edgeids_streams.runtime.storage import Migrations, open_database
 
 FORMAT = 1
-SCHEMA = """
-CREATE TABLE notes (key TEXT PRIMARY KEY, value BLOB);
+SCHEMA = f"""
+{KEY_VALUE_SCHEMA};
 CREATE TABLE agents (name TEXT PRIMARY KEY, seen REAL, status BLOB);
 CREATE TABLE samples (
     digest BLOB UNIQUE, agent TEXT, received REAL, reason TEXT, label TEXT, shape BLOB, vector BLOB, words BLOB
@@ -40,6 +39,7 @@ CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB);
 CREATE TRIGGER forget_alert AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE id = old.id; END;
 CREATE TABLE snoozes (gateway TEXT, host TEXT, class TEXT, until REAL, PRIMARY KEY (gateway, host, class))
 """
+MIGRATIONS: Migrations = {}
 
 
 class Store:
@@ -52,11 +52,12 @@ class Store:
         elif not path.exists():
             raise UserError(f"{folder} is no trainer's state folder; give the trainer's own --state-dir")
         try:
-            self._database = open_database(path, SCHEMA, FORMAT)
+            self._database = open_database(path, SCHEMA, FORMAT, MIGRATIONS)
         except sqlite3.DatabaseError as error:
             raise UserError(f"cannot open {path}: {error}; if it is damaged, restore it from a backup") from None
         self._database.isolation_level, self._database.row_factory = None, sqlite3.Row
         self._depth = 0
+        self._notes = KeyValues(self._fetch, self.run)
 
     def __enter__(self) -> "Store":
         self._database.execute("SAVEPOINT inner" if self._depth else "BEGIN IMMEDIATE")
@@ -78,14 +79,17 @@ class Store:
         """Gives the number of rows changed."""
         return self._database.execute(statement, values).rowcount
 
+    def _fetch(self, query: str, *values: Any) -> list[sqlite3.Row]:
+        return self._database.execute(query, values).fetchall()
+
     def rows(self, query: str, *values: Any) -> list[dict[str, Any]]:
-        return list(map(dict, self._database.execute(query, values)))
+        return list(map(dict, self._fetch(query, *values)))
 
     def row(self, query: str, *values: Any) -> dict[str, Any] | None:
         return next(iter(self.rows(query, *values)), None)
 
     def value(self, query: str, *values: Any) -> Any:
-        found = self._database.execute(query, values).fetchall()
+        found = self._fetch(query, *values)
         return found[0][0] if found else None
 
     def insert(self, table: str, how: str = "INSERT", /, **columns: Any) -> int:
@@ -95,11 +99,10 @@ class Store:
         )
 
     def note(self, key: str, default: Any = None) -> Any:
-        found = self.value("SELECT value FROM notes WHERE key = ?", key)
-        return default if found is None else msgspec.json.decode(found)
+        return self._notes.get(key, object, default)
 
     def set_note(self, key: str, value: Any) -> None:
-        self.insert("notes", "REPLACE", key=key, value=msgspec.json.encode(value))
+        self._notes.set(key, value)
 
     @property
     def group(self) -> str:

@@ -1,0 +1,27 @@
+"""The channels that messages travel on, and the names that may stand in a topic. docs/messages.md lists them."""
+
+import re
+
+from edgeids_streams.runtime.errors import UserError
+
+FLOWS = "flows"
+ALERTS = "alerts"
+SAMPLES = "samples"
+FEEDBACK = "feedback"
+STATUS = "status"
+LABELS = "labels"
+MODELS = "models"
+CHANNELS = (FLOWS, ALERTS, SAMPLES, FEEDBACK, STATUS, LABELS, MODELS)
+
+# The name of an agent, a gateway or a group. It is one level of an MQTT topic, or a Kafka record's key.
+NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
+
+
+def checked_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise UserError(f"the name {name!r} must be 1 to 64 letters, digits, dots, dashes or underscores")
+    return name
+
+
+def default_topic(channel: str, kafka: bool) -> str:
+    return f"edgeids.{channel}" if kafka else f"edgeids/{channel}/{{name}}"
