@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from edgeids_models.features import windows
+from edgeids_models.features import registry
 from edgeids_models.inference.encoder import Encoder
 from edgeids_streams.records.flows import BENIGN, FLOW_CLASSES
 from edgeids_streams.runtime.errors import UserError
@@ -95,7 +95,7 @@ def _check_inputs(manifest: Manifest) -> None:
     if any(len(scale.knots) < 2 for scale in manifest.encoder.scales):
         raise UserError("its encoder is damaged")
     if manifest.kind == "flows":
-        if lacking := set(manifest.encoder.schema) - set(windows.NAMES):
+        if lacking := set(manifest.encoder.schema) - set(registry.NAMES):
             raise UserError(f"it takes the feature {min(lacking)!r}, which this release lacks; upgrade edgeids")
         if manifest.classes != FLOW_CLASSES:
             raise UserError(f"a flow model's classes must be {', '.join(FLOW_CLASSES)}")

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from edgeids_models.features.registry import PORT_CODE as PORT_CODE
+from edgeids_models.features.registry import PORT_CODE_BITS, Group, names_in
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, TCP, UDP, Flows, State
 
+NAMES = names_in(Group.FLOW)
 PORT_GROUPS = {
     "port_dns": (53, 853),
     "port_time": (37, 123),
@@ -16,58 +19,81 @@ PORT_GROUPS = {
         *(102, 502, 1700, 1883, 4840, 5222, 5223, 5228, 5671, 5672, 5683, 5684, 8883, 20000, 47808),
         *(500, 1194, 3478, 3544, 4500, 5060, 5349, 19302, 41641, 51820),  # Calls and tunnels, which check in too.
     ),
-    "port_reserved": (),  # Any other below 1024.
+    "port_reserved": (),  # Any other port below FIRST_UNRESERVED_PORT.
 }
-# A hash of the port, bit by bit. Models are first trained to ignore it; it lets a correction teach them
-# about one service without blinding them to the same behaviour on every other port.
-PORT_CODE = tuple(f"port_code_{bit}" for bit in range(12))
-NAMES = (
-    *("tcp", "udp", "icmp", "icmp_notice", "to_group", "same_network", "unanswered", "refused", "continued"),
-    *PORT_GROUPS,
-    *("duration_ms", "src_packets", "dst_packets", "src_packet_size", "dst_packet_size", "src_packet_rate"),
-)
+FIRST_UNRESERVED_PORT = 1024
+ICMP_NOTICES = (3, 4, 5, 9, 10, 11, 12)  # Errors, redirects and router discovery.
+ICMPV6_NOTICES = (1, 2, 3, 4, *range(130, 144))  # Errors, multicast listeners and neighbour discovery.
+BARE_PACKET_BYTES = 60  # Up to here, sizes differ only by TCP options and Ethernet's padding.
+IPV6_EXTRA_HEADER_BYTES = 20
+_KNUTH_MULTIPLIER = np.uint32(2654435761)
+_IPV4_MULTICAST_NIBBLE = 0xE
+_ALL_ONES = 0xFF  # The last byte of an IPv4 broadcast address, and the first of an IPv6 multicast address.
 
-_GROUP_OF_PORT = np.full(65536, len(PORT_GROUPS), np.uint8)
-_GROUP_OF_PORT[1:1024] = len(PORT_GROUPS) - 1
-for _group, _ports in enumerate(PORT_GROUPS.values()):
-    _GROUP_OF_PORT[list(_ports)] = _group
-_GROUPS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
 
-_NOTICES = np.zeros((2, 256), bool)  # Errors and neighbour discovery, for ICMPv6 and then ICMP.
-_NOTICES[0, [1, 2, 3, 4, *range(130, 144)]] = True
-_NOTICES[1, [3, 4, 5, 9, 10, 11, 12]] = True
-_PRIVATE = np.zeros((256, 256), bool)  # By an IPv4 address's first two bytes.
-_PRIVATE[10], _PRIVATE[172, 16:32], _PRIVATE[192, 168], _PRIVATE[169, 254] = True, True, True, True
-_BARE_PACKET = 60  # Up to here, sizes tell only of TCP options and Ethernet's padding.
+def _group_of_each_port() -> np.ndarray:
+    groups = np.full(65536, len(PORT_GROUPS), np.uint8)
+    groups[1:FIRST_UNRESERVED_PORT] = list(PORT_GROUPS).index("port_reserved")
+    for number, ports in enumerate(PORT_GROUPS.values()):
+        groups[list(ports)] = number
+    return groups
+
+
+def _private_prefixes() -> np.ndarray:
+    """Whether an IPv4 address is private or link-local, by its first two bytes."""
+    private = np.zeros((256, 256), bool)
+    private[10] = True
+    private[172, 16:32] = True
+    private[192, 168] = True
+    private[169, 254] = True
+    return private
+
+
+_GROUP_OF_PORT = _group_of_each_port()
+_GROUP_NUMBERS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
+_PRIVATE = _private_prefixes()
+_NOTICES = np.array([np.isin(np.arange(256), types) for types in (ICMPV6_NOTICES, ICMP_NOTICES)])
 
 
 def port_code(port: np.ndarray) -> np.ndarray:
-    code = (port.astype(np.uint32) * np.uint32(2654435761) >> 20).astype(np.uint16)
-    return code >> np.arange(len(PORT_CODE), dtype=np.uint16)[:, None] & 1
+    """A row for each bit of a hash of the port."""
+    code = (port.astype(np.uint32) * _KNUTH_MULTIPLIER >> 32 - PORT_CODE_BITS).astype(np.uint16)
+    return code >> np.arange(PORT_CODE_BITS, dtype=np.uint16)[:, None] & 1
 
 
 def to_group(flows: Flows, near: np.ndarray) -> np.ndarray:
     """Multicast and broadcast, to which no answer is due."""
     octets = addresses.octets(flows.dst)
-    broadcast = (octets[:, 15] == 255) & (flows.proto == UDP) & (near | (octets[:, 12] == 255))
-    return np.where(addresses.is_v4(flows.dst), (octets[:, 12] >> 4 == 14) | broadcast, octets[:, 0] == 255)
+    first_v4_octet = octets[:, 12]
+    broadcast = (octets[:, 15] == _ALL_ONES) & (flows.proto == UDP) & (near | (first_v4_octet == _ALL_ONES))
+    multicast = first_v4_octet >> 4 == _IPV4_MULTICAST_NIBBLE
+    return np.where(addresses.is_v4(flows.dst), multicast | broadcast, octets[:, 0] == _ALL_ONES)
 
 
 def same_network(flows: Flows) -> np.ndarray:
     """Both ends private, or in one /16; for IPv6, in one /48."""
-    src, dst = (addresses.octets(end).view(">u2")[:, 6].astype(np.intp) for end in (flows.src, flows.dst))
-    near = (src == dst) | _PRIVATE.take(src) & _PRIVATE.take(dst)
-    return np.where(addresses.is_v4(flows.src), near, (flows.src[:, 0] ^ flows.dst[:, 0]) << np.uint64(16) == 0)
+    src_prefix = _first_16_bits_of_v4(flows.src)
+    dst_prefix = _first_16_bits_of_v4(flows.dst)
+    near_in_v4 = (src_prefix == dst_prefix) | _PRIVATE.take(src_prefix) & _PRIVATE.take(dst_prefix)
+    near_in_v6 = (flows.src[:, 0] ^ flows.dst[:, 0]) << np.uint64(16) == 0
+    return np.where(addresses.is_v4(flows.src), near_in_v4, near_in_v6)
+
+
+def _first_16_bits_of_v4(column: np.ndarray) -> np.ndarray:
+    return addresses.octets(column).view(">u2")[:, 6].astype(np.intp)
 
 
 def compute(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
+    """`port` is the destination port, or 0 for a protocol that has none."""
     near = same_network(flows)
-    icmp, group = flows.is_icmp, to_group(flows, near)
+    icmp = flows.is_icmp
+    group = to_group(flows, near)
     notice = icmp & _NOTICES.take((flows.proto == ICMP) * 256 + (flows.sport & 255))
     expects_answer = ~(group | notice)
-    # Checksum offload makes Zeek count no packets where there were some.
-    sent, duration = np.maximum(flows.src_packets, 1), np.rint(flows.duration * 1000)
-    longer_header = 20 * ~addresses.is_v4(flows.src)
+    sent = np.maximum(flows.src_packets, 1)  # Checksum offload makes Zeek count no packets where there were some.
+    received = np.maximum(flows.dst_packets, 1)
+    duration_ms = np.rint(flows.duration * 1000)
+    extra_header = IPV6_EXTRA_HEADER_BYTES * ~addresses.is_v4(flows.src)
     return {
         "tcp": flows.proto == TCP,
         "udp": flows.proto == UDP,
@@ -78,11 +104,12 @@ def compute(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
         "unanswered": (flows.dst_packets == 0) & expects_answer,
         "refused": flows.state == State.REFUSED.value,
         "continued": flows.continued,
-        **dict(zip(PORT_GROUPS, _GROUP_OF_PORT.take(port) == _GROUPS, strict=True)),
-        "duration_ms": duration,
+        **dict(zip(PORT_GROUPS, _GROUP_OF_PORT.take(port) == _GROUP_NUMBERS, strict=True)),
+        "duration_ms": duration_ms,
         "src_packets": sent,
         "dst_packets": flows.dst_packets,
-        "src_packet_size": np.maximum(flows.src_bytes / sent - longer_header, _BARE_PACKET),
-        "dst_packet_size": np.maximum(flows.dst_bytes / np.maximum(flows.dst_packets, 1) - longer_header, _BARE_PACKET),
-        "src_packet_rate": sent / (1 + duration / 1000),
+        "src_packet_size": np.maximum(flows.src_bytes / sent - extra_header, BARE_PACKET_BYTES),
+        "dst_packet_size": np.maximum(flows.dst_bytes / received - extra_header, BARE_PACKET_BYTES),
+        "src_packet_rate": sent / (1 + duration_ms / 1000),
+        **dict(zip(PORT_CODE, port_code(port), strict=True)),
     }

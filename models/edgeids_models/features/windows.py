@@ -14,6 +14,7 @@ import numpy as np
 from edgeids_models.features import per_flow
 from edgeids_models.features.clock import Clock
 from edgeids_models.features.matrix import Features
+from edgeids_models.features.registry import NAMES
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix
 
@@ -24,19 +25,6 @@ MAX_GAP_MS = 86_400_000
 MAX_GATEWAYS = 4096
 DEFAULT_BITS = 15
 
-NAMES = (
-    *per_flow.NAMES,
-    *("service_flows_minute", "service_flows_hour", "service_gap_ms", "service_failed_hour"),
-    *("service_steady_hour", "service_same_size_hour", "service_same_port_hour"),
-    *("pair_ports_minute", "pair_ports_hour", "pair_failed_hour"),
-    *("sweep_hosts_minute", "sweep_hosts_hour", "sweep_failed_minute", "sweep_failed_hour"),
-    *("source_flows_minute", "source_hosts_minute", "source_hosts_hour"),
-    *("source_failed_minute", "source_failed_hour"),
-    *("target_flows_minute", "target_sources_minute", "target_sources_hour"),
-    *("target_failed_minute", "target_failed_hour", "target_other_port_hour"),
-    *("new_peer", "new_port", "new_volume", "service_ever_answered"),
-    *per_flow.PORT_CODE,
-)
 _ROWS = {name: row for row, name in enumerate(NAMES)}
 
 
@@ -82,12 +70,11 @@ class _Update:
         own = per_flow.compute(flows, port)
         for name, column in own.items():
             self.values[_ROWS[name]] = column
-        self.values[-len(per_flow.PORT_CODE) :] = per_flow.port_code(port)
         begun = ~flows.continued
         self._marks = np.array([begun, (own["unanswered"] | own["refused"]) & begun])
 
         target = address_key(gateway + "/", flows.dst)
-        door = flows.proto.astype(np.uint32) << 16 | port
+        door = flows.protocol_and_port
         sweep = mix(source, door)
         keys = {
             "service": sweep + target,

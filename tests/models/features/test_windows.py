@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from edgeids_models.features import windows
+from edgeids_models.features import registry
 from edgeids_models.features.clock import Clock
 from edgeids_models.features.matrix import Features
 from edgeids_models.features.windows import SPANS, Windows
@@ -47,7 +47,7 @@ def test_values_match_a_naive_reference(rows):
                 sources, hosts, ports, answered = zip(*seen, strict=True)
                 wanted = {"flows": len(seen), "failed": 1 - np.mean(answered), "hosts": len(set(hosts))}
                 for name, value in (wanted | {"ports": len(set(ports)), "sources": len(set(sources))}).items():
-                    if f"{key}_{name}_{span}" in windows.NAMES:
+                    if f"{key}_{name}_{span}" in registry.NAMES:
                         assert features[f"{key}_{name}_{span}"][at] == pytest.approx(value, abs=1e-6), (key, name, span)
 
 

@@ -131,9 +131,10 @@ class Job:
 
     def _encoded(self, features: Features) -> np.ndarray | None:
         manifest = self._running.manifest
+        features = features.with_defaults()
         if not (
             set(manifest.encoder.names) <= set(features.names)
-            and manifest.encoder.categories.keys() <= features.words.keys()
+            and manifest.encoder.categories.keys() <= features.categoricals.keys()
         ):
             return None
         return np.nan_to_num(self._running.encode(features))

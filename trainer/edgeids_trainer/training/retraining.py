@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeids_models.bundle import NETWORK, TREE, Bundle, pack_arrays
-from edgeids_models.features.per_flow import PORT_CODE
+from edgeids_models.features.registry import BY_NAME, PORT_CODE
 from edgeids_models.inference.encoder import HIGHEST, LOWEST
 from edgeids_models.inference.scorer import Scorer, descend
 from edgeids_trainer.algorithms.novelty import also_usual, with_novelty
@@ -18,8 +18,6 @@ from edgeids_trainer.training.kit import Kit, LabelledRows
 
 LEAST_USUAL = 200  # Rows of a site's traffic, to fit novelty to it.
 VARIANTS, NEARBY = 16_000, 100_000
-_CODE = slice(-len(PORT_CODE), None)
-_DRIFTING = ("_hour", "_minute", "new_peer", "new_port", "service_gap_ms")
 _SCHEDULE = Schedule(5, rate=0.004, batch=512, least_steps=2000)
 _FLOW_RATE = 0.0015  # A faster one drifts enough for the gate to refuse sound corrections.
 
@@ -64,11 +62,12 @@ def _fine_tuned(
         groups.append((nearby, teacher.judge(nearby).probabilities.T, 0.5))
         variants = [_variants(rows, bundle, VARIANTS // len(corrections) + len(rows), rng) for rows in corrections]
         learnt = LabelledRows.join(*variants)
+        code = _port_code_rows(bundle)
         narrow = [
-            rows for rows in variants if np.unique(rows.quantized[_CODE], axis=1).shape[1] <= 3 and not rows.label.any()
+            rows for rows in variants if np.unique(rows.quantized[code], axis=1).shape[1] <= 3 and not rows.label.any()
         ]
         if narrow:  # The same behaviour on any other port stays what it was.
-            others = _on_other_ports(LabelledRows.join(*narrow).quantized, taught.quantized, rng)
+            others = _on_other_ports(LabelledRows.join(*narrow).quantized, taught.quantized, code, rng)
             groups.append((others, teacher.judge(others).probabilities.T, 0.1))
     else:
         learnt = taught
@@ -97,15 +96,19 @@ def _fine_tuned(
     return bundle.changed(parts), replace(kit, model=model, rehearsal=LabelledRows.join(old, kept))
 
 
+def _port_code_rows(bundle: Bundle) -> list[int]:
+    return [bundle.manifest.encoder.names.index(name) for name in PORT_CODE]
+
+
 def _variants(rows: LabelledRows, bundle: Bundle, count: int, rng: np.random.Generator) -> LabelledRows:
     """The rows as they might be at other times: window values drift, and one habit has several shapes."""
     made, donors = rows[rng.integers(len(rows), size=count)], rows[rng.integers(len(rows), size=count)]
-    drifts = np.array([name.endswith(_DRIFTING) for name in bundle.manifest.encoder.inputs])[:, None]
+    drifts = np.array([BY_NAME[name].drifts for name in bundle.manifest.encoder.inputs])[:, None]
     swapped = drifts & (rng.random(made.quantized.shape) < 0.3) & (made.label == donors.label)
     # A false alarm should stay cured as its counts grow. A missed attack must not take in its neighbours.
     reach = np.where(made.label == 0, 70, 15) * rng.random(count)
     noise = rng.normal(size=made.quantized.shape) * reach * np.where(drifts, 1, 0.2)
-    noise[_CODE] = 0
+    noise[_port_code_rows(bundle)] = 0
     quantized = np.rint(np.where(swapped, donors.quantized, made.quantized) + noise).clip(LOWEST, HIGHEST)
     return LabelledRows(quantized.astype(np.float32), made.label)
 
@@ -119,10 +122,10 @@ def _nearby(rows: LabelledRows, teacher: Scorer, rng: np.random.Generator) -> np
     return np.rint(quantized + noise).clip(LOWEST, HIGHEST).astype(np.float32)
 
 
-def _on_other_ports(quantized: np.ndarray, taught: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _on_other_ports(quantized: np.ndarray, taught: np.ndarray, code: list[int], rng: np.random.Generator) -> np.ndarray:
     """With from one to all of the port code's bits turned, but never to a code that was itself corrected."""
     quantized = quantized.copy()
-    turned = rng.random(quantized[_CODE].shape) < rng.uniform(0.1, 0.6, quantized.shape[1])
-    quantized[_CODE] = np.where(turned, LOWEST + HIGHEST - quantized[_CODE], quantized[_CODE])
+    turned = rng.random(quantized[code].shape) < rng.uniform(0.1, 0.6, quantized.shape[1])
+    quantized[code] = np.where(turned, LOWEST + HIGHEST - quantized[code], quantized[code])
     powers = 1 << np.arange(len(PORT_CODE))
-    return quantized[:, ~np.isin(powers @ (quantized[_CODE] > 0), powers @ (taught[_CODE] > 0))]
+    return quantized[:, ~np.isin(powers @ (quantized[code] > 0), powers @ (taught[code] > 0))]
