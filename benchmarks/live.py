@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.measuring import cpu_seconds, peak_mb, row, written_mb
 from benchmarks.workload import CACHE
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from tests.builders import START, detector, sweep, unanswered, zeek_json
 from tests.services.brokers import Bus, Kafka, Mosquitto
 from tests.services.processes import ROOT, Process, free_port, run, until

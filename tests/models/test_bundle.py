@@ -15,7 +15,7 @@ from edgeids_models.inference.encoder import Encoder, Scale
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.datasets import simulator
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from edgeids_trainer.training import kit
 from tests.builders import detector
 

@@ -12,7 +12,7 @@ import pytest
 
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store import labels, versions
 from edgeids_trainer.store.database import Store
 from tests.builders import (

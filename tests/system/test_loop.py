@@ -8,7 +8,7 @@ from edgeids_models import signing
 from edgeids_models.bundle import Bundle
 from edgeids_streams.formats.writer import json_lines
 from edgeids_streams.protocol.messages import Feedback, Label
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store import labels, versions
 from edgeids_trainer.store.database import Store
 from tests.builders import BOT, METER, START, calling_home, flows, meter, ordinary, sweep, together, zeek_json, zeek_tsv

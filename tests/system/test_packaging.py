@@ -140,9 +140,9 @@ def test_systemd_accepts_the_units(tmp_path):
 @pytest.mark.parametrize("path", sorted(CONFIG.glob("*.toml")), ids=lambda path: path.name)
 def test_the_shipped_settings_are_known_ones(path):
     from edgeids_agent.cli import gateway, respond
-    from edgeids_trainer.cli import centre
+    from edgeids_trainer.cli import trainer
 
-    command = {"agent": gateway.agent, "trainer": centre.trainer, "responder": respond.nftables}[
+    command = {"agent": gateway.agent, "trainer": trainer.trainer, "responder": respond.nftables}[
         path.stem.partition("-")[0]
     ]
     uncommented = [

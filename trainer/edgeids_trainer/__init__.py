@@ -1,1 +1,1 @@
-"""The centre: recipes, export, evaluation, retraining, aggregation and the console."""
+"""The trainer: recipes, export, evaluation, retraining, aggregation and the console."""

@@ -6,10 +6,10 @@ import shutil
 
 import pytest
 
-from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert, Status
+from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.store import incidents, versions
+from edgeids_trainer.store import agents, incidents, versions
 from edgeids_trainer.store.database import Store
 from tests.builders import METER, meter, zeek_json
 from tests.conftest import on_mqtt
@@ -22,13 +22,13 @@ def record(store, name, agent="gw", severity=1, rev=1, src="10.0.0.9", **metadat
     metadata = {"alert_id": name, "class": "scan", "state": "open", "reason": "why"} | metadata
     body = {"severity": severity, "rev": rev, "metadata": {key: [value] for key, value in metadata.items()}}
     text = json.dumps({"timestamp": "2024-01-01T00:00:00Z", "src_ip": src, "alert": body}).encode()
-    incidents.record(store, agent, messages.parse(text, Alert), text)
+    incidents.record(store, agent, eve.decode(text), text)
 
 
 @pytest.fixture
 def store(tmp_path):
     made = Store(tmp_path, create=True)
-    versions.bring_in(made, "builtin", publish=False)
+    versions.start_from(made, "builtin")
     record(made, "a1")
     return made
 
@@ -78,9 +78,9 @@ def test_a_session_needs_the_pages_own_secret_to_change_anything(stranger, store
 
 
 def test_text_from_outside_stays_text(script, store):
-    hostile = dict.fromkeys(("class", "reason", "state", "hostname", "class_scores", "memberships"), MARKUP)
-    record(store, "a2", MARKUP, src="=cmd()", examples=" ".join(["<b>"] * 11), **hostile)
-    incidents.record_status(store, MARKUP, Status(model_version=1, declined=MARKUP))
+    hostile = dict.fromkeys(("class", "reason", "state", "hostname"), MARKUP) | {"class_scores": f"{MARKUP}=1"}
+    record(store, "a2", MARKUP, src="=cmd()", examples="0 0 TCP <img> 1 <img> 2 0 0 0 0", **hostile)
+    agents.record_status(store, MARKUP, Status(model_version=1, declined=MARKUP))
     for path in ("/", "/incidents/a2", "/fleet", "/labels", f"/?host={MARKUP}"):
         page = script.get(path).text
         assert "<img" not in page and "&lt;img" in page
@@ -125,7 +125,7 @@ def test_incidents_are_bounded_and_their_space_is_given_back(store):
         for at in range(3000):
             record(store, f"n{at}", reason="x" * 900)
     before = store.value("PRAGMA page_count")
-    store.prune("incidents", rows=100, days=1)
+    incidents.prune(store, rows=100, days=1)
     assert store.value("SELECT count(*) FROM alerts") == 100 and store.value("PRAGMA page_count") < before / 5
 
 

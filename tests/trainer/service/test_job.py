@@ -35,7 +35,7 @@ BUILTIN = Scorer(Bundle.load("builtin"))
 @pytest.fixture
 def store(tmp_path):
     made = Store(tmp_path, create=True)
-    versions.bring_in(made, "builtin", publish=False)
+    versions.start_from(made, "builtin")
     return made
 
 

@@ -1,15 +1,15 @@
 """The trainer's commands, which attach to `edgeids` through an entry point."""
 
-from edgeids_trainer.cli import centre, learning, models
+from edgeids_trainer.cli import fleet, labels, learning, models, trainer
 
 commands = [
     learning.train,
     learning.evaluate,
-    centre.trainer,
-    centre.feedback,
-    centre.labels,
+    trainer.trainer,
+    labels.feedback,
+    labels.labels,
     models.models,
-    centre.enroll,
-    centre.aggregate,
-    centre.demo,
+    fleet.enroll,
+    fleet.aggregate,
+    fleet.demo,
 ]

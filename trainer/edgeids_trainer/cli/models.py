@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from edgeids_agent.cli import options
-from edgeids_trainer.cli.centre import send_now, state_dir, when
+from edgeids_trainer.cli.shared import local_time, send_now, state_dir
 
 which = click.argument("model", required=False, metavar="[VERSION | BUNDLE]")
 
@@ -39,7 +39,7 @@ def list_models(state_dir: Path) -> None:
     rows = [
         [
             str(one["version"] or "refused"),
-            when(one["created"]),
+            local_time(one["created"]),
             one["recipe"] or "",
             one["cause"],
             one["refusal"] or "",
@@ -113,7 +113,7 @@ def publish(bundle: str, state_dir: Path, broker: Any) -> None:
     from edgeids_trainer.store.database import Store
 
     store = Store(state_dir, create=True)
-    version = versions.bring_in(store, bundle)
+    version = versions.import_bundle(store, bundle)
     send_now(store, broker)
     click.echo(f"Published {bundle} as version {version}.")
 

@@ -8,7 +8,7 @@ from flask import g, request
 from werkzeug.exceptions import HTTPException
 
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import incidents, labels, versions
+from edgeids_trainer.store import agents, incidents, labels, versions
 
 MAX_PAGE = 1000
 
@@ -109,13 +109,13 @@ def label(label_id: str) -> Answer:
 
 
 @blueprint.get("/agents")
-def agents() -> Answer:
-    return incidents.fleet(g.store)
+def list_agents() -> Answer:
+    return agents.listing(g.store, versions.current_version(g.store))
 
 
 @blueprint.delete("/agents/<name>")
 def forget(name: str) -> Answer:
-    incidents.forget_agent(g.store, name)
+    agents.forget(g.store, name)
     return {}
 
 

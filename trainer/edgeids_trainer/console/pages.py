@@ -12,16 +12,19 @@ from flask import g, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
+from edgeids_streams.protocol.alert import Severity, protocol_name
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.console.api import number, wanted
-from edgeids_trainer.store import incidents, labels, versions
+from edgeids_trainer.store import agents, incidents, labels, versions
 
 PAGE, BARS = 50, 48
 MAX_EXPORT = 100_000
-SEVERITIES = {1: "high", 2: "medium", 3: "low"}
+SEVERITIES = {int(severity): severity.word for severity in Severity}
+_AGE_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
 _EXPORTED = ["id", "gateway", "class", "host", "severity", "state", "seen", "flows", "reason", "verdict"]
 
 blueprint = flask.Blueprint("pages", __name__)
+blueprint.add_app_template_filter(protocol_name)
 
 
 @blueprint.app_template_filter()
@@ -32,7 +35,7 @@ def utc(seconds: float) -> str:
 @blueprint.app_template_filter()
 def ago(seconds: float) -> str:
     age = max(time.time() - seconds, 0)
-    size, unit = next((one for one in ((86400, "d"), (3600, "h"), (60, "min")) if age >= 2 * one[0]), (1, "s"))
+    size, unit = next(((size, unit) for size, unit in _AGE_UNITS if age >= 2 * size), (1, "s"))
     return f"{age // size:.0f} {unit} ago"
 
 
@@ -64,10 +67,6 @@ def _classes() -> tuple[str, ...]:
     return versions.current(g.store)[1].manifest.classes[1:]
 
 
-def _agents() -> list[str]:
-    return [row["name"] for row in g.store.rows("SELECT name FROM agents ORDER BY name")]
-
-
 @blueprint.get("/")
 def index() -> str:
     chosen, page = wanted("to review"), max(number("page", 1, 10**6), 1)
@@ -78,7 +77,7 @@ def index() -> str:
     }
     query = {key: value for key in ("gateway", "class", "host", "state", "hours") if (value := request.args.get(key))}
     chart = {"start": start, "step": step, "bars": bars, "peak": max(*map(sum, bars), 1)}
-    choices = {"classes": _classes(), "agents": _agents(), "states": incidents.STATES}
+    choices = {"classes": _classes(), "agents": agents.names(g.store), "states": incidents.STATES}
     return flask.render_template(
         "incidents.html", chosen=chosen, page=page, size=PAGE, query=query, **found, **chart, **choices
     )
@@ -111,13 +110,10 @@ def _inert(cell: object) -> object:
 @blueprint.get("/incidents/<path:alert_id>")
 def incident(alert_id: str) -> str:
     found = incidents.find(g.store, alert_id) or flask.abort(404, "There is no such incident. It may have aged out.")
-    metadata = found["alert"]["alert"]["metadata"]
-    examples = [cells for line in metadata.get("examples", []) if len(cells := line.split()) == 11]
     return flask.render_template(
         "incident.html",
-        one=found,
-        metadata=metadata,
-        examples=examples,
+        incident=found,
+        alert=incidents.latest_alert(g.store, alert_id),
         labels=labels.listing(g.store, alert_id),
         classes=_classes(),
     )
@@ -146,7 +142,7 @@ def act() -> ResponseReturnValue:
 def label_list() -> ResponseReturnValue:
     if request.method == "GET":
         return flask.render_template(
-            "labels.html", labels=labels.listing(g.store), agents=_agents(), classes=_classes()
+            "labels.html", labels=labels.listing(g.store), agents=agents.names(g.store), classes=_classes()
         )
     if revoked := request.form.get("revoke"):
         labels.revoke(g.store, revoked)
@@ -164,9 +160,9 @@ def label_list() -> ResponseReturnValue:
 @blueprint.route("/fleet", methods=["GET", "POST"])
 def fleet() -> ResponseReturnValue:
     if request.method == "POST":
-        incidents.forget_agent(g.store, request.form.get("forget", ""))
+        agents.forget(g.store, request.form.get("forget", ""))
         return _back()
-    return flask.render_template("fleet.html", agents=incidents.fleet(g.store))
+    return flask.render_template("fleet.html", agents=agents.listing(g.store, versions.current_version(g.store)))
 
 
 @blueprint.route("/models", methods=["GET", "POST"])

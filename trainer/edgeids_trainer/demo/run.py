@@ -20,8 +20,9 @@ from rich.text import Text
 from edgeids_agent.cli.replay import publish
 from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import ALERTS, STATUS, BrokerSettings, Session, Subscription
-from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert, Status
+from edgeids_streams.protocol import eve, messages
+from edgeids_streams.protocol.alert import OPEN, RETRACTED, Alert, Severity
+from edgeids_streams.protocol.messages import Status
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.inbox import Inbox
@@ -30,8 +31,8 @@ from edgeids_streams.runtime.timers import stop_signals
 from edgeids_trainer.demo import story
 
 NAME = "demo-gateway"
-PATIENCE = 180
-_COLOURS = {1: "bold red", 2: "yellow", 3: "dim"}
+TIMEOUT_SECONDS = 180
+_COLOURS = {Severity.HIGH: "bold red", Severity.MEDIUM: "yellow", Severity.LOW: "dim"}
 T = TypeVar("T")
 
 
@@ -63,8 +64,11 @@ def _start_broker(port: int) -> None:
 
 class _Demo:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._folder, self._stack, self._stopping = folder, stack, stop_signals()
-        self._screen, self._inbox = Console(highlight=False, soft_wrap=True), Inbox()
+        self._folder = folder
+        self._stack = stack
+        self._stopping = stop_signals()
+        self._screen = Console(highlight=False, soft_wrap=True)
+        self._inbox = Inbox()
         self._alerts: list[Alert] = []
         self._version = 0
         self._children: dict[str, subprocess.Popen[bytes]] = {}
@@ -98,9 +102,9 @@ class _Demo:
     def _say(self, text: str) -> None:
         self._screen.print(Text("\n" + text, "bold"))
 
-    def _until(self, test: Callable[[], T | None], what: str, patience: float = PATIENCE) -> T:
+    def _until(self, test: Callable[[], T | None], what: str, timeout: float = TIMEOUT_SECONDS) -> T:
         """Prints alerts as they come."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while not (found := test()):
             if self._stopping():
                 raise SystemExit
@@ -111,50 +115,47 @@ class _Demo:
                 if delivery.channel == STATUS:
                     self._version = messages.parse(delivery.content, Status).model_version
                 else:
-                    self._show(messages.parse(delivery.content, Alert))
+                    self._show(eve.decode(delivery.content))
                 if delivery.done:
                     delivery.done()
         return found
 
     def _show(self, alert: Alert) -> None:
         self._alerts.append(alert)
-        if alert["state"] in ("open", "retracted"):
-            head = Text(
-                f"  {alert['state'].replace('open', 'alert'):<10}{alert['class']:<21}{alert.src_ip:<15}",
-                _COLOURS[alert.alert.severity],
-            )
-            self._screen.print(head, Text(alert["reason"]))
+        if alert.state in (OPEN, RETRACTED):
+            word = "alert" if alert.state == OPEN else alert.state
+            head = Text(f"  {word:<10}{alert.class_name:<21}{alert.src_ip:<15}", _COLOURS[alert.severity])
+            self._screen.print(head, Text(alert.reason))
 
     def _play(self, flows: Flows, last_offender: str) -> list[Alert]:
         """Alerts come in order, so once the last offender is named there are no more to wait for."""
         before = len(self._alerts)
         publish([flows], NAME, None, self._broker)
-        self._until(lambda: any(one.src_ip == last_offender for one in self._alerts[before:]), "an alert")
-        return [one for one in self._alerts[before:] if one["state"] == "open"]
+        self._until(lambda: any(alert.src_ip == last_offender for alert in self._alerts[before:]), "an alert")
+        return [alert for alert in self._alerts[before:] if alert.state == OPEN]
+
+    def _start_trainer(self) -> Path:
+        """Gives the path of its public key."""
+        address = f"127.0.0.1:{_free_port()}"
+        self._start("trainer", "--console", address)
+        self._until(lambda: "connected" in (self._folder / "trainer.log").read_text(), "the trainer")
+        token_file = self._folder / "trainer/console-token"
+        self._until(token_file.exists, "the console")
+        self._screen.print(f"  The console is at http://{address}/ and its token is {token_file.read_text().strip()}")
+        return self._folder / "trainer/signing-key.pub"
 
     def run(self, stay: bool) -> None:
-        learns, centre, address = (
-            bool(find_spec("tensorflow") and find_spec("flask")),
-            self._folder / "trainer",
-            f"127.0.0.1:{_free_port()}",
-        )
-        self._say(f"Starting a broker on {self._broker} and an agent" + ", with a trainer" * learns)
-        if learns:
-            self._start("trainer", "--console", address)
-            self._until(lambda: "connected" in (self._folder / "trainer.log").read_text(), "the trainer")
-            secret = self._until(
-                lambda: (centre / "console-token").exists() and (centre / "console-token").read_text().strip(),
-                "the console",
-            )
-            self._screen.print(f"  The console is at http://{address}/ and its token is {secret}")
-        trust = ["--trust", str(centre / "signing-key.pub")] * learns
+        learns = bool(find_spec("tensorflow") and find_spec("flask"))
+        parts = "an agent and a trainer" if learns else "and an agent"
+        self._say(f"Starting a broker on {self._broker}, {parts}")
+        trust = ["--trust", str(self._start_trainer())] if learns else []
         self._start("agent", "--name", NAME, "--metrics", "off", "--no-quieting", *trust)
         first = self._until(lambda: self._version, "the agent")
         morning, afternoon = story.acts(time.time())
         self._say(f"Sending {len(morning):,} flows from a small network, on which three devices attack")
         alerts = self._play(morning, story.FLOODER)
         if learns:
-            self._correct(next(one for one in alerts if one.src_ip == story.METER), first, afternoon)
+            self._correct(next(alert for alert in alerts if alert.src_ip == story.METER), first, afternoon)
         else:
             self._say("With the `trainer` extra installed, the demo goes on to correct an alert and retrain.")
         if stay:
@@ -164,11 +165,11 @@ class _Demo:
     def _correct(self, mistake: Alert, first: int, afternoon: Flows) -> None:
         self._say(
             f"{story.METER} is a meter that reports to its vendor. "
-            f"Correcting: edgeids feedback benign --alert {mistake['alert_id']}"
+            f"Correcting: edgeids feedback benign --alert {mistake.alert_id}"
         )
         began = time.monotonic()
         answer = subprocess.run(
-            self._command("feedback", "benign", "--alert", mistake["alert_id"]),
+            self._command("feedback", "benign", "--alert", mistake.alert_id),
             capture_output=True,
             text=True,
         )
@@ -178,7 +179,7 @@ class _Demo:
             f"{time.monotonic() - began:.0f} s later the agent runs model version {self._version}, retrained and signed"
         )
         self._say(f"Sending {len(afternoon):,} more flows: the meter goes on, and {story.BOT} becomes a bot")
-        if any(one.src_ip == story.METER for one in self._play(afternoon, story.BOT)):
+        if any(alert.src_ip == story.METER for alert in self._play(afternoon, story.BOT)):
             raise UserError("the new model still flags the meter")
         self._say("The meter raises nothing now, by the model alone, and the bot is still caught.")
 

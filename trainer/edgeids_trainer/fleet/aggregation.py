@@ -14,11 +14,12 @@ from typing import Any
 import msgspec
 
 from edgeids_streams.brokers.interface import ALERTS, SAMPLES, BrokerSettings
-from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert, Samples
+from edgeids_streams.protocol import eve, messages
+from edgeids_streams.protocol.messages import Samples
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.problems import Problems, log
-from edgeids_trainer.fleet.correlation import Correlation, Sighting, Thinning
+from edgeids_trainer.fleet.correlation import Correlation, Sighting
+from edgeids_trainer.fleet.thinning import Thinning
 
 try:
     import faust
@@ -36,7 +37,8 @@ class _Rewinding(driver.Consumer):
     async def seek_to_committed(self) -> Any:
         committed = await super().seek_to_committed()
         changelogs = self.app.tables.changelog_topics
-        if fresh := [one for one, offset in committed.items() if not offset and one.topic not in changelogs]:
+        fresh = [part for part, offset in committed.items() if not offset and part.topic not in changelogs]
+        if fresh:
             await self.seek_wait(await self.earliest_offsets(*fresh))
         return committed
 
@@ -46,13 +48,16 @@ def aggregate(
 ) -> None:
     if not broker.is_kafka:
         raise UserError("aggregate runs on Kafka; on MQTT the trainer does the same work itself")
-    app, problems, thinning = _app(broker, partitions, replicas, app_id, folder), Problems(), Thinning()
+    app = _app(broker, partitions, replicas, app_id, folder)
+    problems = Problems()
+    thinning = Thinning()
     raw = {"key_serializer": "raw", "value_serializer": "raw"}
-    alerts, samples = (app.topic(broker.topic(channel), **raw) for channel in (ALERTS, SAMPLES))
+    alerts = app.topic(broker.topic(ALERTS), **raw)
+    samples = app.topic(broker.topic(SAMPLES), **raw)
     thinned = app.topic(broker.topic(SAMPLES) + ".thinned", **raw)
     sightings = app.topic(f"{app_id}-sightings", partitions=partitions, internal=True, **raw)
     table = app.Table("sighted", default=str, partitions=partitions)
-    alive = [time.monotonic()]
+    progress = threading.Event()
 
     @app.agent(samples)
     async def thin(stream: Any) -> None:
@@ -71,7 +76,7 @@ def aggregate(
             try:
                 found = correlation.sightings(
                     (event.key or b"").decode()[:64],
-                    messages.parse(event.value or b"", Alert),
+                    eve.decode(event.value or b""),
                     event.message.timestamp,
                 )
             except ValueError as error:
@@ -84,7 +89,7 @@ def aggregate(
     @app.agent(sightings)
     async def correlate(stream: Any) -> None:
         async for bucket, value in stream.items():
-            alive[0] = time.monotonic()
+            progress.set()
             if value:
                 state = msgspec.json.decode(table[bucket.decode()] or "{}")
                 if alert := correlation.add(state, msgspec.json.decode(value, type=Sighting)):
@@ -94,11 +99,11 @@ def aggregate(
     @app.timer(STALLED_SECONDS / 9)
     async def ping() -> None:
         """Faust's consumers are known to stall. A worker writes to a partition of its own to see that it reads."""
-        own = [one.partition for one in app.assignor.assigned_actives() if one.topic == sightings.get_topic_name()]
+        own = [part.partition for part in app.assignor.assigned_actives() if part.topic == sightings.get_topic_name()]
         if own:
             await sightings.send(key=b"ping", value=b"", partition=own[0])
         else:
-            alive[0] = time.monotonic()
+            progress.set()
 
     @app.on_rebalance_complete.connect
     async def ready(*_: Any, **__: Any) -> None:
@@ -106,21 +111,23 @@ def aggregate(
         app.consumer.stop_flow()
         log.info("this worker has %d partitions", len(app.assignor.assigned_actives()))
 
-    threading.Thread(target=_watch, args=[alive], daemon=True).start()
+    threading.Thread(target=_watch, args=[progress], daemon=True).start()
     worker = faust.Worker(app, loglevel=logging.ERROR, quiet=True, redirect_stdouts=False)
     worker.spinner = None
     worker.execute_from_commandline()
 
 
-def _watch(alive: list[float]) -> None:
-    while time.monotonic() - alive[0] < STALLED_SECONDS:
+def _watch(progress: threading.Event) -> None:
+    while progress.wait(STALLED_SECONDS):
+        progress.clear()
         time.sleep(5)
     log.error("nothing was read for %d s; stopping, so that this worker can be started again", STALLED_SECONDS)
     os._exit(1)
 
 
 def _app(broker: BrokerSettings, partitions: int, replicas: int, app_id: str, folder: str) -> Any:
-    (user, password), context = broker.login, broker.tls()
+    user, password = broker.login
+    context = broker.tls()
     credentials = faust.SSLCredentials(context) if context else None
     if user:
         credentials = faust.SASLCredentials(

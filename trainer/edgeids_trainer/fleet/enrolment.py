@@ -9,7 +9,7 @@ from pathlib import Path
 from edgeids_streams.brokers.interface import BrokerSettings
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.storage import write_atomically
-from edgeids_trainer.service.keys import PUBLIC, signing_key
+from edgeids_trainer.keys import PUBLIC, signing_key
 
 RESERVED = ("trainer", "fleet", "responder")
 HOME = "/etc/edgeids"
@@ -21,7 +21,7 @@ def enroll(
 ) -> list[str]:
     """Gives the steps that are left to the operator."""
     if name in RESERVED:
-        raise UserError(f"{name} is the name of one of the centre's own accounts")
+        raise UserError(f"{name} is the name of one of the trainer's own accounts")
     if out.exists() and any(out.iterdir()):
         raise UserError(f"{out} is not empty; remove it to enroll {name} again, with a new password")
     state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -141,7 +141,7 @@ class Job:
 
     def _usual(self) -> np.ndarray | None:
         """Predicted labels teach the classifier nothing, so it cannot drift on its own guesses. They fit novelty."""
-        hours = (self._store.value("SELECT max(received) - min(received) FROM samples") or 0) / 3600
+        hours = samples.hours_covered(self._store)
         if self._running.manifest.novelty_threshold is None or (self._cause == CORRECTIONS and hours < LEAST_HOURS):
             return None
         parts = [

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -24,25 +25,33 @@ from edgeids_streams.brokers.interface import (
     Subscription,
 )
 from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert, Feedback, Samples, Status
+from edgeids_streams.protocol.alert import Alert
+from edgeids_streams.protocol.eve import decode as decode_alert
+from edgeids_streams.protocol.messages import Feedback, Samples, Status
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
 from edgeids_streams.runtime.timers import Every
-from edgeids_trainer.fleet.correlation import Correlation, Thinning
+from edgeids_trainer.fleet.correlation import Correlation
+from edgeids_trainer.fleet.thinning import Thinning
+from edgeids_trainer.keys import PUBLIC, signing_key
 from edgeids_trainer.service import outbox
-from edgeids_trainer.service.keys import PUBLIC, signing_key
 from edgeids_trainer.service.scheduler import Scheduler
-from edgeids_trainer.store import incidents, labels, samples, versions
+from edgeids_trainer.store import agents, incidents, labels, samples, versions
 from edgeids_trainer.store.database import Store
 
 TRAINER = "trainer"  # The name under which it raises alerts.
-_KINDS: dict[str, type[object]] = {ALERTS: Alert, STATUS: Status, SAMPLES: Samples, FEEDBACK: Feedback}
+_PARSERS: dict[str, Callable[[bytes], object]] = {
+    ALERTS: decode_alert,
+    STATUS: partial(messages.parse, kind=Status),
+    SAMPLES: partial(messages.parse, kind=Samples),
+    FEEDBACK: partial(messages.parse, kind=Feedback),
+}
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainerSettings:
     broker: BrokerSettings
     state_dir: Path
     group: str
@@ -61,7 +70,7 @@ class Settings:
 
 
 class Trainer:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: TrainerSettings) -> None:
         self._settings, self._problems, self._inbox = settings, Problems(), Inbox()
         self._lock = claim(settings.state_dir, TRAINER)
         self._store = store = Store(settings.state_dir, create=True)
@@ -72,7 +81,7 @@ class Trainer:
         self._silences.restore(store.note("silences", []))
         self._sightings = store.note("sightings", {})
         self._connections, self._listening_since = -1, time.time()
-        session = Session(f"edgeids-trainer-{settings.group}", [Subscription(channel) for channel in _KINDS])
+        session = Session(f"edgeids-trainer-{settings.group}", [Subscription(channel) for channel in _PARSERS])
         self._broker = brokers.connect(settings.broker, session, self._inbox, self._problems)
 
     def _settle_in(self) -> None:
@@ -84,8 +93,8 @@ class Trainer:
             store.set_note("max_message", settings.max_message)
             # Agents have the built-in model already. Any other is published, once.
             own = settings.model != "builtin"
-            if not store.value("SELECT count(version) FROM models") or (own and store.note("model") != settings.model):
-                versions.bring_in(store, settings.model, publish=own)
+            if not versions.current_version(store) or (own and store.note("model") != settings.model):
+                versions.import_bundle(store, settings.model, publish=own)
             store.set_note("model", settings.model)
 
     def run(self, stopping: Callable[[], bool]) -> None:
@@ -121,7 +130,7 @@ class Trainer:
                         raise ValueError("that is no agent's name")
                     self._file(
                         delivery.name,
-                        messages.parse(delivery.content, _KINDS[delivery.channel]),
+                        _PARSERS[delivery.channel](delivery.content),
                         delivery.content,
                     )
                 except (ValueError, OverflowError) as error:
@@ -136,15 +145,15 @@ class Trainer:
     def _file(self, agent: str, message: object, body: bytes) -> None:
         store, group = self._store, self._settings.group
         match message:
-            case Alert() if (message["group"] or "default") == group:
+            case Alert() if (message.group or "default") == group:
                 incidents.record(store, agent, message, body)
                 if not self._settings.broker.is_kafka:  # There, `edgeids aggregate` does this.
                     self._correlate(agent, message)
             case Status() if message.group == group:
-                incidents.record_status(store, agent, message)
+                agents.record_status(store, agent, message)
                 if message.state == "online" and message.takes_models:
                     outbox.labels_again(store, agent)
-                    if message.model_version < store.value("SELECT max(version) FROM models") and not (
+                    if message.model_version < versions.current_version(store) and not (
                         message.pinned or message.declined
                     ):
                         outbox.model_again(store, outbox.MODEL_AGAIN)
@@ -169,9 +178,9 @@ class Trainer:
             outbox.model_again(self._store)
         for receipt in outbox.send(self._store, self._broker):
             receipt.add_done_callback(self._check_sent)
-        now, agents = time.time(), self._store.rows("SELECT name, seen FROM agents")
+        now = time.time()
         # While the trainer cannot hear, nobody's silence counts; but it clears no alert either.
-        silent = {(one["name"], "the agent"): now - one["seen"] for one in agents}
+        silent = {(name, "the agent"): now - seen for name, seen in agents.last_seen(self._store).items()}
         silent = {
             key: seconds if key in self._silences.open else min(seconds, now - self._listening_since)
             for key, seconds in silent.items()
@@ -181,7 +190,7 @@ class Trainer:
             for event in events:
                 alert = eve.record(
                     event,
-                    self._store.value("SELECT max(version) FROM models"),
+                    versions.current_version(self._store),
                     {"group": self._settings.group},
                 )
                 self._broker.publish(ALERTS, TRAINER, msgspec.json.encode(alert))
@@ -195,6 +204,6 @@ class Trainer:
         labels.prune(store)
         versions.prune(store)
         samples.prune(store, settings.sample_rows, settings.sample_days)
-        store.prune("incidents", settings.incident_rows, settings.incident_days)
+        incidents.prune(store, settings.incident_rows, settings.incident_days)
         if msgspec.json.decode(msgspec.json.encode(self._sightings)) != store.note("sightings", {}):
             store.set_note("sightings", self._sightings)

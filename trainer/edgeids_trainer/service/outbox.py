@@ -5,7 +5,7 @@ from concurrent.futures import Future
 
 from edgeids_models import signing
 from edgeids_streams.brokers.interface import LABELS, MODELS, Broker
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.store.labels import WAITING
 

@@ -98,6 +98,11 @@ class Store:
             *columns.values(),
         )
 
+    def update(self, table: str, key: str, value: Any, /, **columns: Any) -> int:
+        """Sets these columns in the rows whose `key` column has this value."""
+        assignments = ", ".join(f"{name} = ?" for name in columns)
+        return self.run(f"UPDATE {table} SET {assignments} WHERE {key} = ?", *columns.values(), value)
+
     def note(self, key: str, default: Any = None) -> Any:
         return self._notes.get(key, object, default)
 

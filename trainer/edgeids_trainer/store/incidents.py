@@ -1,18 +1,16 @@
-"""The fleet's incidents and agents, as the trainer has heard of them."""
+"""The fleet's incidents, each as its latest alert left it."""
 
 import time
 from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from edgeids_streams.protocol.messages import Alert, Status
+from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.alert import Alert
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.store.database import Store
 
-SILENT_SECONDS = 120
-MAX_AGENTS = 10_000
 MAX_SNOOZE_HOURS = 24 * 90
 _LIVE = "state IN ('open', 'update')"
 _UNHANDLED = "verdict IS NULL AND NOT acknowledged AND snoozed_until < :now AND state NOT IN ('retracted', 'allowed')"
@@ -29,43 +27,38 @@ STATES = {
 
 def record(store: Store, agent: str, alert: Alert, body: bytes) -> None:
     """An agent can change only its own incidents, and an old revision changes nothing."""
-    known = store.row("SELECT agent, revision, seen FROM incidents WHERE id = ?", alert["alert_id"])
-    seen = datetime.fromisoformat(alert.timestamp).timestamp()
-    if known and (known["agent"] != agent or (known["revision"] >= alert.alert.rev and known["seen"] >= seen)):
+    known = store.row("SELECT agent, revision, seen FROM incidents WHERE id = ?", alert.alert_id)
+    if known is None:
+        _add(store, agent, alert)
+    elif known["agent"] != agent or (known["revision"] >= alert.revision and known["seen"] >= alert.time):
         return
-    gateway = alert.host if agent in ("trainer", "fleet") or alert.host.startswith(agent + "@") else ""
-    about = {
-        "gateway": gateway or agent,
-        "host": alert.dest_ip if alert["subject"] == "victim" else alert.src_ip,
-        "class": alert["class"][:64],
+    changes = {
+        "severity": int(alert.severity),
+        "state": alert.state[:16],
+        "revision": alert.revision,
+        "received": time.time(),
+        "seen": alert.time,
+        "flows": alert.flows,
+        "reason": alert.reason[:300],
     }
-    if not known:
-        until = store.value("SELECT until FROM snoozes WHERE gateway = ? AND host = ? AND class = ?", *about.values())
-        store.insert("incidents", id=alert["alert_id"], agent=agent, snoozed_until=until or 0, **about)
-    flows = int(alert["flows"]) if alert["flows"].isdecimal() and len(alert["flows"]) < 18 else 0
-    store.run(
-        "UPDATE incidents SET severity = ?, state = ?, revision = ?, received = ?, "
-        "seen = ?, flows = ?, reason = ? WHERE id = ?",
-        *(
-            min(alert.alert.severity, 3),
-            alert["state"][:16] or "open",
-            alert.alert.rev,
-            time.time(),
-            seen,
-            flows,
-            alert["reason"][:300],
-            alert["alert_id"],
-        ),
-    )
-    store.insert("alerts", "REPLACE", id=alert["alert_id"], body=body)
+    store.update("incidents", "id", alert.alert_id, **changes)
+    store.insert("alerts", "REPLACE", id=alert.alert_id, body=body)
+
+
+def _add(store: Store, agent: str, alert: Alert) -> None:
+    may_name_gateway = agent in ("trainer", "fleet") or alert.gateway.startswith(agent + "@")
+    gateway = alert.gateway if alert.gateway and may_name_gateway else agent
+    about = {"gateway": gateway, "host": alert.host, "class": alert.class_name[:64]}
+    until = store.value("SELECT until FROM snoozes WHERE gateway = ? AND host = ? AND class = ?", *about.values())
+    store.insert("incidents", id=alert.alert_id, agent=agent, snoozed_until=until or 0, **about)
 
 
 @dataclass(frozen=True)
 class Filter:
-    """`hours` counts back from now, by when the trainer last heard of an incident."""
+    """`hours` counts back from now, by when the trainer last received an alert for an incident."""
 
     gateway: str = ""
-    kind: str = ""
+    class_name: str = ""
     host: str = ""
     state: str = "all"
     hours: float = 0
@@ -73,8 +66,9 @@ class Filter:
     def where(self) -> tuple[str, list[Any]]:
         if self.state not in STATES:
             raise UserError(f"state is one of {', '.join(STATES)}")
-        wanted = {"gateway = ?": self.gateway, "class = ?": self.kind, "host = ?": self.host}
-        wanted |= {"+received >= ?": self.hours and time.time() - 3600 * self.hours}  # type: ignore[dict-item]
+        wanted: dict[str, Any] = {"gateway = ?": self.gateway, "class = ?": self.class_name, "host = ?": self.host}
+        if self.hours:
+            wanted["+received >= ?"] = time.time() - 3600 * self.hours
         tests = {test: value for test, value in wanted.items() if value}
         return " AND ".join([STATES[self.state].replace(":now", repr(time.time())), *tests]), list(tests.values())
 
@@ -107,13 +101,18 @@ def find(store: Store, alert_id: str) -> dict[str, Any] | None:
     return found and found | {"alert": msgspec.json.decode(found["alert"])}
 
 
+def latest_alert(store: Store, alert_id: str) -> Alert | None:
+    body = store.value("SELECT body FROM alerts WHERE id = ?", alert_id)
+    return None if body is None else eve.decode(body)
+
+
 def acknowledge(store: Store, alert_id: str) -> None:
     if not store.run("UPDATE incidents SET acknowledged = 1 WHERE id = ?", alert_id):
         raise UserError(f"there is no alert {alert_id}")
 
 
 def snooze(store: Store, alert_id: str, hours: float) -> None:
-    """Sets aside this host's incidents of this class, later ones too. No agent or model hears of it."""
+    """Sets aside this host's incidents of this class, later ones too. Agents and models are not affected."""
     about = store.row("SELECT gateway, host, class FROM incidents WHERE id = ?", alert_id)
     if about is None:
         raise UserError(f"there is no alert {alert_id}")
@@ -130,29 +129,5 @@ def snooze(store: Store, alert_id: str, hours: float) -> None:
         )
 
 
-def record_status(store: Store, agent: str, status: Status) -> None:
-    known = store.row("SELECT seen, status FROM agents WHERE name = ?", agent)
-    if not known and store.value("SELECT count(*) FROM agents") >= MAX_AGENTS:
-        raise ValueError(f"the fleet is at its limit of {MAX_AGENTS} agents")
-    before = msgspec.json.decode(known["status"], type=Status) if known else None
-    if before and status.state == "lost":  # A last will was written when the agent connected.
-        status = msgspec.structs.replace(before, state="lost")
-    # A retained status comes again with each subscription, and is no sign of life.
-    seen = known["seen"] if known and before and before.time == status.time else time.time()
-    store.insert("agents", "REPLACE", name=agent, seen=seen, status=msgspec.json.encode(status))
-
-
-def fleet(store: Store) -> list[dict[str, Any]]:
-    """The agents, with those that need attention first."""
-    latest, agents = store.value("SELECT max(version) FROM models") or 0, []
-    for row in store.rows("SELECT * FROM agents ORDER BY name"):
-        status = msgspec.json.decode(row["status"], type=Status)
-        silent = status.state != "online" or time.time() - row["seen"] > SILENT_SECONDS
-        facts = {"drops": status.drops, "silent": silent, "outdated": status.model_version < latest}
-        agents.append({"name": row["name"], "seen": row["seen"]} | msgspec.structs.asdict(status) | facts)
-    return sorted(agents, key=lambda one: (not one["silent"], not one["outdated"]))
-
-
-def forget_agent(store: Store, name: str) -> None:
-    if not store.run("DELETE FROM agents WHERE name = ?", name):
-        raise UserError(f"there is no agent {name}")
+def prune(store: Store, rows: int, days: float) -> None:
+    store.prune("incidents", rows, days)

@@ -19,7 +19,7 @@ from edgeids_streams.protocol.messages import RIGHT, Feedback, Label
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import BENIGN
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.service.keys import signing_key
+from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store import versions
 from edgeids_trainer.store.database import Store
 

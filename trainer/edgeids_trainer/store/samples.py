@@ -1,8 +1,9 @@
-"""The temporary sample buffer: rows with predicted labels, bounded by number and age, with no repeats."""
+"""The sample buffer: rows with predicted labels, bounded by number and age, with no repeats."""
 
 import hashlib
 import time
 from itertools import groupby
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -11,67 +12,72 @@ from edgeids_models.features.matrix import Features
 from edgeids_streams.protocol.messages import Samples
 from edgeids_trainer.store.database import Store
 
-MOST_FROM_ONE = 0.25  # Of the buffer.
+MAX_SHARE_OF_ONE_AGENT = 0.25
+_DIGEST_BYTES = 12
 
 
 def add(store: Store, agent: str, samples: Samples) -> None:
-    names, features, now = (
-        msgspec.json.encode(samples.rows.names),
-        Features.of_message(samples.rows),
-        time.time(),
-    )
+    """A row's `shape` stands for its list of feature names, which is stored once."""
+    names = msgspec.json.encode(samples.rows.names)
     shape = _digest(names)
     store.insert("shapes", "INSERT OR IGNORE", digest=shape, names=names)
+    features = Features.of_message(samples.rows)
+    now = time.time()
     for row, (label, reason) in enumerate(zip(samples.rows.labels, samples.reasons, strict=True)):
         vector = features.values[:, row].astype("<f4").tobytes()
-        words = msgspec.json.encode({name: column[row] for name, column in features.words.items()})
-        values = {"agent": agent, "received": now, "reason": reason, "label": label, "shape": shape}
+        categoricals = msgspec.json.encode({name: column[row] for name, column in features.categoricals.items()})
         store.insert(
             "samples",
             "INSERT OR IGNORE",
-            digest=_digest(shape + vector + words),
+            digest=_digest(shape + vector + categoricals),
+            agent=agent,
+            received=now,
+            reason=reason,
+            label=label,
+            shape=shape,
             vector=vector,
-            words=words,
-            **values,
+            words=categoricals,
         )
 
 
 def _digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:12]
+    return hashlib.sha256(data).digest()[:_DIGEST_BYTES]
+
+
+def hours_covered(store: Store) -> float:
+    return float(store.value("SELECT max(received) - min(received) FROM samples") or 0) / 3600
 
 
 def ordinary(store: Store) -> list[Features]:
-    """In order of arrival, with no agent's rows over twice as many as the usual agent's."""
+    """The ordinary rows in order of arrival, with one matrix for each set of feature names."""
     rows = store.rows("SELECT agent, shape, vector, words FROM samples WHERE reason = 'ordinary' ORDER BY shape, rowid")
+    for row in rows:
+        row["words"] = msgspec.json.decode(row["words"])
+    alike = groupby(_balanced(rows), lambda row: (row["shape"], tuple(row["words"])))
+    return [_matrix(store, list(group)) for _, group in alike]
+
+
+def _balanced(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Thins each agent's rows to about twice as many as the median agent has."""
+    if not rows:
+        return rows
     _, agent, counts = np.unique([row["agent"] for row in rows], return_inverse=True, return_counts=True)
-    fair = 2 * np.quantile(counts, 0.5, method="lower") if rows else 0
-    kept = (
-        row
-        for row, odds in zip(rows, np.random.default_rng(0).random(len(rows)) * counts[agent], strict=True)
-        if odds < fair
-    )
-    found = []
-    for (shape, _), group in groupby(kept, lambda row: (row["shape"], tuple(msgspec.json.decode(row["words"])))):
-        alike, names = (
-            list(group),
-            msgspec.json.decode(store.value("SELECT names FROM shapes WHERE digest = ?", shape)),
-        )
-        values = np.frombuffer(b"".join(row["vector"] for row in alike), "<f4").reshape(len(alike), len(names))
-        cells = [msgspec.json.decode(row["words"]) for row in alike]
-        found.append(
-            Features(
-                tuple(names),
-                values.T,
-                {name: np.array([one[name] for one in cells], object) for name in cells[0]},
-            )
-        )
-    return found
+    limit = 2 * np.quantile(counts, 0.5, method="lower")
+    kept = np.random.default_rng(0).random(len(rows)) * counts[agent] < limit
+    return [rows[at] for at in np.flatnonzero(kept)]
+
+
+def _matrix(store: Store, rows: list[dict[str, Any]]) -> Features:
+    names = msgspec.json.decode(store.value("SELECT names FROM shapes WHERE digest = ?", rows[0]["shape"]))
+    values = np.frombuffer(b"".join(row["vector"] for row in rows), "<f4").reshape(len(rows), len(names))
+    categoricals = {name: np.array([row["words"][name] for row in rows], object) for name in rows[0]["words"]}
+    return Features(tuple(names), values.T, categoricals)
 
 
 def prune(store: Store, rows: int, days: float) -> None:
-    most = int(rows * MOST_FROM_ONE)
-    for busy in store.rows("SELECT agent FROM samples GROUP BY agent HAVING count(*) > ?", most):
+    limit = int(rows * MAX_SHARE_OF_ONE_AGENT)
+    for busy in store.rows("SELECT agent FROM samples GROUP BY agent HAVING count(*) > ?", limit):
         oldest = "SELECT rowid FROM samples WHERE agent = ? ORDER BY rowid DESC LIMIT -1 OFFSET ?"
-        store.run(f"DELETE FROM samples WHERE rowid IN ({oldest})", busy["agent"], most)
+        store.run(f"DELETE FROM samples WHERE rowid IN ({oldest})", busy["agent"], limit)
     store.run("DELETE FROM shapes WHERE digest NOT IN (SELECT shape FROM samples)")
     store.prune("samples", rows, days)

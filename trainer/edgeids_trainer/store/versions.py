@@ -38,7 +38,17 @@ def base_of(store: Store, version: int) -> tuple[Bundle, Kit]:
     return bundle, Kit.parse(kit, bundle)
 
 
-def bring_in(store: Store, path: str, publish: bool = True) -> int:
+def current_version(store: Store) -> int:
+    """The version that the group's agents should run, or 0 before there is one."""
+    return int(store.value("SELECT max(version) FROM models") or 0)
+
+
+def start_from(store: Store, path: str) -> int:
+    """Records the model that agents already run, without publishing it."""
+    return import_bundle(store, path, publish=False)
+
+
+def import_bundle(store: Store, path: str, publish: bool = True) -> int:
     """Takes a bundle, and its kit if that is beside it. Unpublished, it stands for what agents already run."""
     bundle = Bundle.load(path)
     Scorer(bundle)

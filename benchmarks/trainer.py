@@ -6,10 +6,10 @@ import time
 import numpy as np
 
 from benchmarks.measuring import row
-from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert, Status
+from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.store import incidents, versions
+from edgeids_trainer.store import agents, incidents, versions
 from edgeids_trainer.store.database import Store
 from tests.services.network import Lab
 from tests.services.processes import Process
@@ -52,10 +52,10 @@ def blocking(_, folder):
 
 def console(_, folder):
     store, rng = Store(folder, create=True), np.random.default_rng(0)
-    versions.bring_in(store, "builtin", publish=False)
+    versions.start_from(store, "builtin")
     with store:
         for at in range(500):
-            incidents.record_status(store, f"gateway-{at}", Status(model_version=1, flows=at))
+            agents.record_status(store, f"gateway-{at}", Status(model_version=1, flows=at))
         for at in range(100_000):
             facts = {
                 "alert_id": f"{at:016x}",
@@ -70,7 +70,7 @@ def console(_, folder):
             body = json.dumps(
                 {"timestamp": "2024-01-01T00:00:00Z", "src_ip": f"10.0.0.{at % 250}", "alert": alert}
             ).encode()
-            incidents.record(store, f"gateway-{at % 500}", messages.parse(body, Alert), body)
+            incidents.record(store, f"gateway-{at % 500}", eve.decode(body), body)
         store.run("UPDATE incidents SET received = received - (100000 - rowid) * 70")
     client = create_app(folder).test_client()
     client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {access.token(folder)}"
