@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from edgeids_streams.parsing.values import FIN, NO_FLAGS, RST, SYN
-from edgeids_streams.records.exported import Records, implied_state
+from edgeids_streams.records.exported import FIN, NO_FLAGS, RST, SYN, Records, implied_state
 from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import msgspec
 
-from edgeids_streams.formats.catalog import FORMATS, NEEDED, Format
+from edgeids_streams.formats import zeek
+from edgeids_streams.formats.catalog import FORMATS
+from edgeids_streams.formats.format import REQUIRED_COLUMNS, Format
 from edgeids_streams.formats.tables import NSL_KDD, Table
 from edgeids_streams.parsing import jsonlines, values
 from edgeids_streams.parsing.cells import Cells
@@ -20,11 +22,8 @@ SAMPLE_BYTES = 1 << 20
 SEPARATORS = "\t,;|"
 FORMAT_NAMES = (*FORMATS, "mapping", "nsl-kdd", "table")
 
-_ZEEK = """ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state
-local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes tunnel_parents""".split()
 _COMMENT = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # Not a spreadsheet's #DIV/0!.
 _RARE = ("label", "detail", "continued", "nat_dst", "nat_dport", "sampling")
-_TRANSPORTS = ("tcp", "udp", "icmp", "unknown_transport")
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Layout:
 
     def is_chatter(self, line: bytes) -> bool:
         """Whether a line that is no record is also no fault."""
-        chatter = self.content.chatter if isinstance(self.content, Format) else None
+        chatter = self.content.ignored_lines if isinstance(self.content, Format) else None
         line = line.strip(b' \t,;|"\xef\xbb\xbf')
         same = line == self.header.strip(b' \t,;|"\xef\xbb\xbf')
         return not line or same or bool(_COMMENT.match(line)) or bool(chatter and chatter.match(line))
@@ -102,7 +101,7 @@ def _json_layout(records: list[dict[str, Any]], expected: InputSpec) -> Layout |
             if form.name == "edgeids":
                 found = dict(form.fields) | found
             bound = {name: found[name] for name in form.fields if name in found}
-            words = {bound["proto"]: _TRANSPORTS, bound["state"]: values.ZEEK_STATES} if form.name == "zeek" else None
+            words = {bound[column]: strings for column, strings in form.usual_values.items()}
             return Layout(jsonlines.Shape(dict.fromkeys(bound.values()), words), form, bound)
     if expected.kind == "flows" and not set(NSL_KDD[:41]) <= set(keys):
         return None
@@ -153,14 +152,9 @@ def _delimited_layout(lines: list[bytes], expected: InputSpec) -> Layout | None:
 
 def _implied_headings(cells: list[str]) -> list[str] | None:
     """The headings of the formats that come with none, if this is a record of one."""
-    if 41 <= len(cells) <= 43 and cells[1].lower() in _TRANSPORTS:
+    if 41 <= len(cells) <= 43 and cells[1].lower() in zeek.TRANSPORTS:
         return NSL_KDD[: len(cells)]
-    if len(cells) >= 20 and cells[6].lower() in _TRANSPORTS and cells[1].startswith("C"):
-        if len(cells) == 20:
-            return [name for name in _ZEEK if name != "local_resp"]
-        labelled = ["tunnel_parents", "label", "detailedlabel"] if len(cells) == 23 else ["label"]
-        return (_ZEEK[:-1] + labelled + [""] * len(cells))[: len(cells)]
-    return None
+    return zeek.implied_headings(cells)
 
 
 def _heads_a_table(cells: list[str], below: list[bytes], separator: str) -> bool:
@@ -193,7 +187,7 @@ def _layout(
     if form is None:
         return Layout(dialect, _table(headings, expected), {}, header, first)
     bound = form.bind(headings)
-    needed = [*NEEDED, "src_bytes", *["start"] * form.timed, *["src_packets"] * ("packets" not in bound)]
+    needed = [*REQUIRED_COLUMNS, "src_bytes", *["start"] * form.timed, *["src_packets"] * ("packets" not in bound)]
     if absent := [form.fields[column].split()[0] for column in needed if column not in bound]:
         raise UserError(f"it looks like {form.name}, but lacks the column {', '.join(absent)}")
     if "start" in bound and separator != "\t":

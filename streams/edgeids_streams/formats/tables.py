@@ -12,7 +12,7 @@ from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
 
 MAX_COLUMNS = 1000
-_WIDE = 10  # A row with only one cell in so many filled is a total or a note, and no record.
+_MIN_FILLED_ONE_IN = 10  # A row with only one cell in so many filled is a total or a note, and no record.
 
 NSL_KDD = """duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins
 logged_in num_compromised root_shell su_attempted num_root num_file_creations num_shells num_access_files
@@ -31,7 +31,7 @@ _KDD_GROUPS = {
 _KDD_CLASSES = {attack: group for group, attacks in _KDD_GROUPS.items() for attack in attacks.split()}
 
 # The most telling first: the first that a table has is its label, and none is ever a feature.
-_ANSWERS = ("attack_cat", "attack_type", "attack", "class", "label", "category", "target")
+_LABEL_COLUMNS = ("attack_cat", "attack_type", "attack", "class", "label", "category", "target")
 _NO_FEATURE = re.compile(
     r"(|unnamed.*|index|no|row|(flow_|row_|record_|session_|device_|u|uu)?id|difficulty(_level)?|level|"
     r"(detailed|sub|binary|attack)_?(label|category|cat|name)|is_(attack|malicious)|"
@@ -51,14 +51,15 @@ def class_name(label: str, kdd: bool = False) -> str:
     return "" if label in values.EMPTY else label
 
 
-def _holds_words(cells: Sequence[object], decimal: str) -> bool:
-    numbers = words = 0
+def _is_categorical(cells: Sequence[object], decimal: str) -> bool:
+    numbers = 0
+    strings = 0
     for cell in map(values.text, cells[:2000]):
         try:
             numbers += not np.isnan(values.number(cell, decimal))
         except ValueError:
-            words += 1
-    return words > numbers
+            strings += 1
+    return strings > numbers
 
 
 class Table:
@@ -72,8 +73,8 @@ class Table:
         self._kdd = set(NSL_KDD[:41]) <= set(self._fields)
         if label_column and values.name(label_column) not in self._fields:
             raise UserError(f"it has no column {label_column!r} for --label-column")
-        answers = [values.name(label_column)] if label_column else _ANSWERS
-        self._label = next((name for name in answers if name in self._fields), None)
+        candidates = [values.name(label_column)] if label_column else _LABEL_COLUMNS
+        self._label = next((name for name in candidates if name in self._fields), None)
         self._schema = schema
         absent = [name for name in schema or () if name not in self._fields]
         if absent:
@@ -84,21 +85,21 @@ class Table:
 
     def rows(self, cells: Cells) -> Rows:
         schema = self._schema or {
-            name: _holds_words(cells.raw(self._fields[name]), cells.decimal)
+            name: _is_categorical(cells.raw(self._fields[name]), cells.decimal)
             for name in self._order
-            if name not in (self._label, *_ANSWERS) and not _NO_FEATURE.fullmatch(name)
+            if name not in (self._label, *_LABEL_COLUMNS) and not _NO_FEATURE.fullmatch(name)
         }
         if len(cells):
             self._schema = schema
         columns = {
-            name: cells.words(self._fields[name], _category) if words else cells.numbers(self._fields[name])
-            for name, words in schema.items()
+            name: cells.words(self._fields[name], _category) if categorical else cells.numbers(self._fields[name])
+            for name, categorical in schema.items()
         }
-        if len(columns) >= _WIDE:
-            filled = sum(one != "" if one.dtype == object else ~np.isnan(one) for one in columns.values())
+        if len(columns) >= _MIN_FILLED_ONE_IN:
+            filled = sum(column != "" if column.dtype == object else ~np.isnan(column) for column in columns.values())
             cells.refuse(
                 self._fields[next(iter(columns))],
-                np.asarray(filled * _WIDE <= len(columns)),
+                np.asarray(filled * _MIN_FILLED_ONE_IN <= len(columns)),
                 "is in a nearly empty row",
             )
         if self._label:

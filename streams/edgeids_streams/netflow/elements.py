@@ -7,10 +7,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from edgeids_streams.formats.flow_columns import MAX_DURATION
-from edgeids_streams.parsing.values import LATEST, NO_FLAGS
 from edgeids_streams.records import addresses
-from edgeids_streams.records.exported import MAX_COUNT, Records
+from edgeids_streams.records.exported import LATEST_TIME, MAX_COUNT, MAX_DURATION, NO_FLAGS, Records
 from edgeids_streams.records.flows import UNLABELLED
 
 VARIABLE = 65535
@@ -156,7 +154,7 @@ def records(
     if start is None:
         start = exported if end is None else end
     duration = found.count_of(161) / 1000 if end is None else end - start
-    start = np.where((start >= 0) & (start < LATEST), start, exported)
+    start = np.where((start >= 0) & (start < LATEST_TIME), start, exported)
 
     if (own := found.sampling_rate()) is not None:
         sampling = own

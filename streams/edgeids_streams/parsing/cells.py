@@ -12,10 +12,14 @@ import numpy as np
 from edgeids_streams.parsing import values
 
 MAX_REMEMBERED = 1 << 13
+MAX_REMEMBERED_LENGTH = 128
 
 
 class Codebook(dict[Any, bytes]):
-    """Remembers what cells parse to, as packed bytes, so that a column is one join."""
+    """Remembers what cells parse to, as packed bytes, so that a column is one join.
+
+    It is a plain dict that empties itself when full: a look-up in a cachetools cache runs Python for each cell.
+    """
 
     def __init__(self, parse: Callable[[str], Any], dtype: Any, invalid: Any) -> None:
         self.parse = parse
@@ -30,7 +34,7 @@ class Codebook(dict[Any, bytes]):
             code = self.invalid
         if len(self) >= MAX_REMEMBERED:
             self.clear()
-        if not isinstance(cell, str | bytes) or len(cell) <= 128:
+        if not isinstance(cell, str | bytes) or len(cell) <= MAX_REMEMBERED_LENGTH:
             self[cell] = code
         return code
 
@@ -61,9 +65,14 @@ class Cells(ABC):
     @abstractmethod
     def cell(self, field: str, row: int) -> str: ...
 
-    @abstractmethod
     def keep(self, rows: np.ndarray) -> None:
         """Passes over all other records, which are no fault."""
+        if not rows.all():
+            self.lines = self.lines[rows]
+            self._keep(rows)
+
+    @abstractmethod
+    def _keep(self, rows: np.ndarray) -> None: ...
 
     @abstractmethod
     def plain_numbers(self, field: str, times: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -71,23 +80,24 @@ class Cells(ABC):
 
     def numbers(self, field: str, parse: Callable[[str, str], float] = values.number) -> np.ndarray:
         """A column of floats, with NaN for an empty cell."""
-        return self._finish(field, False, lambda cell: parse(cell, self.decimal))
+        return self._parse_numbers(field, False, lambda cell: parse(cell, self.decimal))
 
     def times(self, field: str) -> np.ndarray:
-        return self._finish(field, True, lambda cell: values.moment(cell, self.decimal))
+        return self._parse_numbers(field, True, lambda cell: values.timestamp(cell, self.decimal))
 
-    def _finish(self, field: str, times: bool, parse: Callable[[str], float]) -> np.ndarray:
-        column, odd = self.plain_numbers(field, times)
-        if len(odd):
-            column, cells = column.copy(), self.raw(field)
-            cells = [cells[row] for row in odd.tolist()]
-            if self.decimal == "." and not (times and "e" in self.cell(field, odd[0]).lower()):
+    def _parse_numbers(self, field: str, times: bool, parse: Callable[[str], float]) -> np.ndarray:
+        column, unusual = self.plain_numbers(field, times)
+        if len(unusual):
+            column = column.copy()
+            all_cells = self.raw(field)
+            cells = [all_cells[row] for row in unusual.tolist()]
+            if self.decimal == "." and not (times and "e" in self.cell(field, unusual[0]).lower()):
                 with contextlib.suppress(ValueError, TypeError, OverflowError):
-                    column[odd] = list(map(float, cells))
+                    column[unusual] = list(map(float, cells))
                     return column
             parsed = Codebook(parse, np.float64, -math.inf).column(cells)
-            column[odd] = parsed
-            self._explain(field, odd[parsed == -math.inf], parse)
+            column[unusual] = parsed
+            self._explain(field, unusual[parsed == -math.inf], parse)
         return column
 
     def coded(self, field: str, book: Codebook) -> np.ndarray:
@@ -107,21 +117,21 @@ class Cells(ABC):
         return np.array(list(known), object)[codes]
 
     def _explain(self, field: str, rows: np.ndarray, parse: Callable[[str], Any]) -> None:
-        for row, cell in self._unblamed(field, rows):
+        for row, cell in self._without_fault(field, rows):
             try:
                 parse(cell)
             except ValueError as error:
-                self._blame(field, row, cell, str(error))
+                self._note_fault(field, row, cell, str(error))
 
     def refuse(self, field: str, wrong: np.ndarray, reason: str) -> None:
         if wrong.any():
-            for row, cell in self._unblamed(field, np.flatnonzero(wrong)):
-                self._blame(field, row, cell, reason)
+            for row, cell in self._without_fault(field, np.flatnonzero(wrong)):
+                self._note_fault(field, row, cell, reason)
 
-    def _unblamed(self, field: str, rows: np.ndarray) -> Iterator[tuple[int, str]]:
+    def _without_fault(self, field: str, rows: np.ndarray) -> Iterator[tuple[int, str]]:
         return ((row, self.cell(field, row)) for row in rows.tolist() if self.lines[row] not in self.faults)
 
-    def _blame(self, field: str, row: int, cell: str, reason: str) -> None:
+    def _note_fault(self, field: str, row: int, cell: str, reason: str) -> None:
         fault = f"field {field}: {cell[:60]!r} {reason}" if cell else f"field {field} is missing"
         self.faults[int(self.lines[row])] = fault
 

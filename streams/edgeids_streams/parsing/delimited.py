@@ -13,13 +13,15 @@ from edgeids_streams.parsing import values
 from edgeids_streams.parsing.cells import Cells, Codebook
 from edgeids_streams.records.hash_table import mix
 
-MAX_WORD = 128  # A longer word is cut; no address, state or label comes near it.
-NEWLINE, QUOTE, DASH = b'\n"-'
+MAX_CELL_BYTES = 128  # A longer cell is cut; no address, state or label comes near it.
+NEWLINE = ord("\n")
+QUOTE = ord('"')
+DASH = ord("-")
 
 _U = np.uint64
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], _U)
 _HIGH_BYTES = ~_LOW_BYTES[::-1]
-_MINUTES = Codebook(lambda cell: values.moment(f"{cell[:16]}:00{cell[16:]}"), np.float64, np.nan)
+_MINUTES = Codebook(lambda cell: values.timestamp(f"{cell[:16]}:00{cell[16:]}"), np.float64, np.nan)
 _ZONE = re.compile(r"(Z|[+-]\d\d:?\d\d)?$")
 
 
@@ -36,13 +38,14 @@ class DelimitedCells(Cells):
         self.decimal = dialect.decimal
         self._positions = {heading: at for at, heading in reversed(list(enumerate(dialect.headings)))}
         # The padding lets any cell be read as whole words, from either end.
-        self._text = b"".join([bytes(15), b"\n", chunk, bytes(MAX_WORD + 16)])
+        self._text = b"".join([bytes(15), b"\n", chunk, bytes(MAX_CELL_BYTES + 16)])
         self._bytes = np.frombuffer(self._text, np.uint8)
         self._words = np.ndarray(len(self._text) - 7, "<u8", self._text, strides=(1,))
         self._marks = self._find_marks(ord(dialect.separator))
 
         breaks = np.flatnonzero(self._bytes.take(self._marks) == NEWLINE)
-        first, counts = breaks[:-1], np.diff(breaks)
+        first = breaks[:-1]
+        counts = np.diff(breaks)
         line_ends = self._marks.take(breaks[1:])
         filled = line_ends - self._marks.take(first) > counts
         width = len(dialect.headings)
@@ -51,7 +54,8 @@ class DelimitedCells(Cells):
         fits &= line_ends - self._marks.take(breaks[1:] - surplus) == surplus  # Only empty cells may follow.
 
         super().__init__(np.flatnonzero(filled & fits))
-        self._first, self._counts = first.take(self.lines), counts.take(self.lines)
+        self._first = first.take(self.lines)
+        self._counts = counts.take(self.lines)
         self._shortest = int(self._counts.min(initial=width))
         for line in np.flatnonzero(filled & ~fits).tolist():
             self.faults[line] = f"it has {counts[line]} fields, not {width}"
@@ -69,17 +73,18 @@ class DelimitedCells(Cells):
             inside ^= inside.take(breaks).repeat(np.diff(breaks, append=len(marks)))
         return marks[~inside & (kinds != QUOTE)]
 
-    def keep(self, rows: np.ndarray) -> None:
-        self.lines, self._first, self._counts = self.lines[rows], self._first[rows], self._counts[rows]
+    def _keep(self, rows: np.ndarray) -> None:
+        self._first = self._first[rows]
+        self._counts = self._counts[rows]
 
     def _span(self, field: str) -> tuple[np.ndarray, np.ndarray]:
         position = self._positions[field]
         at = self._first + position
-        starts, ends = self._marks.take(at, mode="clip") + 1, self._marks.take(at + 1, mode="clip")
-        return (
-            starts,
-            ends if position < self._shortest else np.where(self._counts > position, ends, starts),
-        )
+        starts = self._marks.take(at, mode="clip") + 1
+        ends = self._marks.take(at + 1, mode="clip")
+        if position >= self._shortest:  # Some lines end before this column.
+            ends = np.where(self._counts > position, ends, starts)
+        return starts, ends
 
     def cell(self, field: str, row: int) -> str:
         at = self._first[row] + self._positions[field]
@@ -91,16 +96,19 @@ class DelimitedCells(Cells):
         return _strings(self._gather(*self._span(field)))
 
     def _gather(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Each cell as a column of words, padded with zeros."""
+        """Each cell as a column of 64-bit words, padded with zeros."""
         sizes = ends - starts
-        steps = np.arange(0, min(sizes.max(initial=1), MAX_WORD), 8)[:, None]
+        steps = np.arange(0, min(sizes.max(initial=1), MAX_CELL_BYTES), 8)[:, None]
         return self._words[starts + steps] & _LOW_BYTES.take(sizes - steps, mode="clip")
 
     def _look_up(self, field: str, book: Codebook) -> np.ndarray:
         return _look_up(self._gather(*self._span(field)), book)
 
     def _digits(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The value of up to sixteen digits, and whether the cell is just that."""
+        """The value of up to sixteen digits, and whether the cell holds nothing else.
+
+        Eight digits are read as one word. Three multiplications sum them in pairs, then fours, then all eight.
+        """
         sizes = ends - starts
         word = (self._words[ends - 8] ^ _U(0x3030303030303030)) & _HIGH_BYTES.take(sizes, mode="clip")
         plain = ((word + _U(0x7676767676767676)) | word) & _U(0x8080808080808080) == 0
@@ -121,7 +129,8 @@ class DelimitedCells(Cells):
             pointed = (sizes > places) & (self._bytes.take(ends - places - 1) == ord(self.decimal))
             whole, plain = self._digits(starts, ends - (places + 1) * pointed)
             part, part_plain = self._digits(ends - places * pointed, ends)
-            column, plain = (whole * 10**places + part) / 10**places, plain & part_plain
+            column = (whole * 10**places + part) / 10**places
+            plain &= part_plain
         else:
             column, plain = self._digits(starts, ends)
         empty = (sizes == 0) | (sizes == 1) & (self._bytes.take(starts) == DASH)
@@ -148,7 +157,7 @@ def _strings(words: np.ndarray) -> list[bytes]:
 
 
 def _look_up(words: np.ndarray, book: Codebook) -> np.ndarray:
-    """Asks the codebook about once for each different cell."""
+    """Codes a column. Equal cells are found by their hash, so the codebook sees each about once."""
     rows = np.arange(words.shape[1])
     slots = (mix(_U(0), *words) >> _U(52)).astype(np.intp)
     sample = np.empty(1 << 12, np.intp)

@@ -21,7 +21,7 @@ _NO_ROWS = np.empty(0, np.intp)
 class Shape:
     """A record type that has the given paths, each NaN where a record lacks it.
 
-    A field that holds only its `usual` words is decoded with no new strings, which is a fifth of the work.
+    A field that holds only its `usual` strings is decoded with no new strings, which is a fifth of the work.
     """
 
     def __init__(self, paths: Iterable[str], usual: Mapping[str, tuple[str, ...]] | None = None) -> None:
@@ -75,7 +75,8 @@ class JsonCells(Cells):
         self._columns = dict(shape.columns(records))
 
     def _decode_singly(self, shape: Shape) -> list[Any]:
-        records, faults = {}, {}
+        records = {}
+        faults = {}
         for number, line in enumerate(self._chunk.split(b"\n")):
             try:
                 if line.strip():
@@ -85,7 +86,8 @@ class JsonCells(Cells):
             except ValueError as error:
                 faults[number] = str(error)
         super().__init__(np.array(list(records), np.intp))
-        self.faults, self._numbered = faults, True
+        self.faults = faults
+        self._numbered = True
         return list(records.values())
 
     def faults_by_line(self) -> dict[int, str]:
@@ -95,9 +97,8 @@ class JsonCells(Cells):
         filled = [number for number, line in enumerate(self._chunk.split(b"\n")) if line.strip()]
         return {filled[min(record, len(filled) - 1)]: fault for record, fault in self.faults.items()}
 
-    def keep(self, rows: np.ndarray) -> None:
+    def _keep(self, rows: np.ndarray) -> None:
         wanted = rows.tolist()
-        self.lines = self.lines[rows]
         self._columns = {field: list(compress(cells, wanted)) for field, cells in self._columns.items()}
 
     def raw(self, field: str) -> Sequence[Any]:

@@ -17,21 +17,26 @@ class Lines:
     """Keeps a half-written last line until the rest of it comes."""
 
     def __init__(self, origin: str, problems: Problems) -> None:
-        self._origin, self._problems = origin, problems
+        self._origin = origin
+        self._problems = problems
         self.tail = b""
         self._too_long = False
 
     def feed(self, data: bytes) -> bytes:
         if self._too_long:
             _, found, data = data.partition(b"\n")
-            self._too_long, data = not found, found + data
+            self._too_long = not found
+            data = found + data
         # A final CR may be the first half of a CRLF.
         cut = data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
-        chunk, self.tail = (
-            (b"".join([self.tail, memoryview(data)[:cut]]), data[cut:]) if cut else (b"", self.tail + data)
-        )
+        chunk = b""
+        if cut:
+            chunk = b"".join([self.tail, memoryview(data)[:cut]])
+            self.tail = b""
+        self.tail += data[cut:]
         if len(self.tail) > MAX_LINE:
-            self.tail, self._too_long = b"", True
+            self.tail = b""
+            self._too_long = True
             self._refuse()
         return self._within_limit(chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk)
 
@@ -70,7 +75,9 @@ class Document(Lines):
         return self._objects(self._text, final=True)
 
     def _objects(self, text: str, final: bool) -> bytes:
-        found, at, errors = [], text.find("{"), 0
+        found = []
+        errors = 0
+        at = text.find("{")
         while at >= 0:
             try:
                 end = self._scan(text, at)[1]
@@ -89,5 +96,5 @@ class Document(Lines):
 
 
 def splitter(head: bytes, origin: str, problems: Problems) -> Lines:
-    """The one for a stream that starts with these bytes."""
+    """The splitter that suits a stream that starts with these bytes."""
     return (Document if _DOCUMENT.match(head) else Lines)(origin, problems)

@@ -1,4 +1,4 @@
-"""What the text of one cell means. Each function raises ValueError with the end of a sentence."""
+"""What the text of one cell means. A ValueError's message ends a sentence that starts with the cell."""
 
 import math
 import re
@@ -7,10 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from edgeids_streams.records.exported import ACK, FIN, NO_FLAGS, RST, SYN
-from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, State
+from edgeids_streams.records.flows import State
 
 EMPTY = frozenset({"", "-", "(empty)", "nan", "na", "n/a", "#n/a", "null", "none", "?"})
-LATEST = 4e9  # The year 2096; nothing later is a real time.
 
 NOT_IP = 256
 OTHER_PROTOCOL = 255
@@ -24,8 +23,13 @@ def text(cell: Any) -> str:
 
 
 def name(heading: str) -> str:
-    """A column's name without its letter case and punctuation."""
+    """A column's name in lower case, with underscores for its punctuation."""
     return re.sub(r"[\W_]+", "_", heading.lower()).strip("_")
+
+
+def bare_name(heading: str) -> str:
+    """A column's name as letters and digits alone, so that `SrcAddr` and `src_addr` are one."""
+    return name(heading).replace("_", "")
 
 
 def number(cell: str, decimal: str = ".") -> float:
@@ -45,7 +49,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _CLOCK = re.compile(r"(\d\d?)(:\d\d:\d\d(?:[.,]\d+)?)\s*([AP]M)?\s*(?:UTC|GMT)?(Z|[+-][\d:]+)?", re.I)
 
 
-def moment(cell: str, decimal: str = ".") -> float:
+def timestamp(cell: str, decimal: str = ".") -> float:
     """An epoch time as it stands, or a date and time in epoch seconds. One with no zone is local."""
     if (named := _NAMED_MONTH.match(cell)) and (month := (named[2] or named[3]).lower()) in _MONTHS:
         cell = f"{named[5]}-{_MONTHS.index(month) + 1}-{named[1] or named[4]}{cell[named.end() :]}"
@@ -88,12 +92,6 @@ def port(cell: str, decimal: str = ".") -> float:
             return socket.getservbyname(cell.lower())
         except (OSError, ValueError):
             raise ValueError("is not a port") from None
-
-
-def icmp_port(cell: str) -> int:
-    """nfdump writes a type and code as 3.1, or as the one number that NetFlow makes of them. 0 if it is neither."""
-    dotted = re.fullmatch(r"(\d{1,3})\.(\d{1,3})", cell)
-    return (int(dotted[1]) << 8 | int(dotted[2])) & 0xFFFF if dotted else 0
 
 
 _PROTOCOLS = {
@@ -154,27 +152,3 @@ def hex_flags(cell: str) -> int:
         return int(cell, 16) & 0xFF if cell else NO_FLAGS
     except ValueError:
         raise ValueError("is not a set of TCP flags") from None
-
-
-def argus_flags(side: int, cell: str) -> int:
-    """One side of an Argus state such as `FSPA_FSA`. States such as `CON` hold no flags."""
-    return flags(cell.split("_")[side] or "0") if "_" in cell else NO_FLAGS
-
-
-_CLASS_WORDS = {
-    "benign": r"\bbenign|normal",
-    "scan": r"scan|probe|recon|okiru|external-attack",
-    "flood": r"flood|dos\b",
-    "brute-force": r"brute|patator",
-    "command-and-control": r"c&c|\bcc\d*\b|\bc2\b|command.and.control",
-}
-
-
-def flow_label(cell: str) -> int:
-    """The class that a label or its detail names, in the words of the public captures or in ours."""
-    cell = cell.lower()
-    malicious = re.search(r"(?<!from_)(?<!to_)malicious|botnet|attack", cell)
-    for flow_class, words in _CLASS_WORDS.items():
-        if re.search(words, cell) and not (malicious and flow_class == "benign"):
-            return FLOW_CLASSES.index(flow_class)
-    return SOME_ATTACK if malicious else UNLABELLED

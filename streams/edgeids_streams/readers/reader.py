@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from edgeids_streams.assembly.assembler import Assembly
-from edgeids_streams.formats.catalog import Format
-from edgeids_streams.formats.flow_columns import FlowColumns
+from edgeids_streams.formats.flow_columns import read_records
+from edgeids_streams.formats.format import Format
 from edgeids_streams.formats.recognition import SAMPLE_LINES, InputSpec, Layout, recognise
 from edgeids_streams.parsing.lines import Lines, splitter
 from edgeids_streams.records.flows import Flows
@@ -120,7 +120,7 @@ class Reader:
         cells, content = layout.cells(chunk), layout.content
         batch: Batch
         if isinstance(content, Format):
-            records = FlowColumns(cells, content, layout.bound).records()
+            records = read_records(cells, content, layout.bound)
             self.records += len(records)
             batch = self.assembly.add(records, content.one_way, content.interim)
         else:

@@ -18,6 +18,8 @@ ACK = 16
 NO_FLAGS = -1
 
 MAX_COUNT = 1e15
+MAX_DURATION = 366 * 86400
+LATEST_TIME = 4e9  # The year 2096; nothing later is a real time.
 SIDES = {
     "src": "dst",
     "sport": "dport",

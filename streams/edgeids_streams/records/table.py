@@ -29,5 +29,5 @@ class Rows:
 
     @property
     def schema(self) -> dict[str, bool]:
-        """For each column, whether it holds words."""
+        """For each column, whether it is categorical."""
         return {name: values.dtype == object for name, values in self.columns.items()}

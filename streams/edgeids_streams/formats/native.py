@@ -1,0 +1,11 @@
+"""Our own flow JSON, which `replay` publishes. Its keys are the names of the flow columns."""
+
+from edgeids_streams.formats.format import Format
+from edgeids_streams.records.flows import DTYPES
+
+NATIVE = Format(
+    name="edgeids",
+    marks="start src dst src_packets",
+    fields={column: column for column in DTYPES},
+    interim=False,
+)
