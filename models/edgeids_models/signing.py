@@ -26,6 +26,20 @@ def label_purpose(agent: str) -> str:
     return f"label/{agent}"
 
 
+def command_purpose(agent: str) -> str:
+    return f"command/{agent}"
+
+
+def trial_purpose(agent: str) -> str:
+    """A candidate that one agent is to run in shadow. It cannot be passed off as a published model."""
+    return f"trial/{agent}"
+
+
+def unverified_payload(message: bytes) -> bytes:
+    """Only for choosing which purpose to verify, or for reading what this trainer signed itself."""
+    return message[_PAYLOAD:]
+
+
 def _key_id(key: Ed25519PublicKey) -> bytes:
     return hashlib.sha256(key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)).digest()[:8]
 

@@ -8,19 +8,25 @@ from msgspec import Meta, Struct
 MAX_ROWS = 1000
 RIGHT = "right"  # A label that confirms whatever class the alert had.
 
+MAIN_MODEL = ""  # What rows call the bundle's own model, as opposed to one of its companions.
+MAX_CONVERSATIONS = 100
+
 Format = Literal[1]
 Text = Annotated[str, Meta(max_length=256)]
 Count = Annotated[int, Meta(ge=0, le=2**62)]
+Port = Annotated[int, Meta(ge=0, le=65535)]
+ProtocolAndPort = Annotated[int, Meta(ge=0, lt=1 << 24)]
 M = TypeVar("M")
 
 
 class FeatureRows(Struct):
-    """Named values from before encoding. `labels` gives a class for each row."""
+    """Named values from before encoding. `labels` gives a class for each row, of the model that they are for."""
 
     names: Annotated[list[Text], Meta(max_length=1000)] = []
     values: Annotated[list[list[float | None]], Meta(max_length=MAX_ROWS)] = []
     words: dict[Text, list[Text]] = {}
     labels: list[Text] = []
+    model: Text = MAIN_MODEL
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.names) for row in self.values):
@@ -43,8 +49,31 @@ class Samples(Struct, kw_only=True):
             raise ValueError("there is not a reason for each row")
 
 
+class Scope(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The service that a labelled flow went to. `address` and `domain` are digests, and 0 where there is none."""
+
+    protocol_and_port: ProtocolAndPort
+    address: Count = 0
+    domain: Count = 0
+    flagged_as: Text = ""  # The class that it was flagged as, if it was.
+    many_targets: bool = False  # Of the behaviour that it is part of.
+    many_ports: bool = False
+    other_devices: Count = 0  # How many others on its gateway use the service.
+
+
+class Conversation(Struct, kw_only=True):
+    """One service that a host used, as a preview lists it. `reason` says why it is chosen or left out."""
+
+    destination: Text
+    domain: Text = ""
+    protocol_and_port: ProtocolAndPort
+    flows: Count
+    chosen: bool
+    reason: Text = ""
+
+
 class Feedback(Struct, kw_only=True):
-    """Rows with their true labels: the answer to a label, or with no `label_id`, from a replayed data set."""
+    """The answer to a label or a command, or with no `label_id`, rows with true labels from a replayed data set."""
 
     format: Format = 1
     group: Text
@@ -52,10 +81,18 @@ class Feedback(Struct, kw_only=True):
     label_id: Text | None = None
     refusal: Text | None = None
     rows: FeatureRows = msgspec.field(default_factory=FeatureRows)
+    scopes: Annotated[list[Scope], Meta(max_length=MAX_ROWS)] = []  # One for each row, if there are rows.
+    # With a missed attack: rows of the gateway's other conversations, which must stay unflagged.
+    ordinary: FeatureRows = msgspec.field(default_factory=FeatureRows)
+    conversations: Annotated[list[Conversation], Meta(max_length=MAX_CONVERSATIONS)] = []  # Only in a preview.
+
+    def __post_init__(self) -> None:
+        if self.scopes and self.rows.values and len(self.scopes) != len(self.rows.values):
+            raise ValueError("there is not a scope for each row")
 
 
 class Label(Struct, kw_only=True, omit_defaults=True):
-    """An operator's word on an alert or on a host's traffic, or the withdrawal of an earlier one."""
+    """An operator's verdict on an alert or on a host's traffic, or the withdrawal of an earlier one."""
 
     format: Format
     id: Text
@@ -65,7 +102,20 @@ class Label(Struct, kw_only=True, omit_defaults=True):
     host: Text | None = None
     since: float | None = None
     until: float | None = None
+    to: Text | None = None  # With `host`: only its flows to this address, network or domain,
+    port: Port | None = None  # and only those to this port.
     revokes: Text | None = None
+
+
+class TrialReport(Struct, kw_only=True):
+    """What a candidate, run in shadow, would have done with an agent's recent rows."""
+
+    version: Count
+    passed: Count = 0  # Rows that the running model let pass,
+    would_flag: Count = 0  # and those of them that the candidate flags.
+    flagged: Count = 0  # Rows that the running model flagged,
+    would_miss: Count = 0  # and those of them that the candidate lets pass.
+    refusal: Text | None = None  # Why the agent cannot run it at all.
 
 
 class Status(Struct, kw_only=True):
@@ -83,6 +133,10 @@ class Status(Struct, kw_only=True):
     incidents: Count = 0
     spool: Count = 0
     problems: Annotated[dict[Text, Count], Meta(max_length=64)] = {}
+    instance: Text = ""  # New for each process, so that two agents with one name can be told apart.
+    takes_commands: bool = False
+    quieting: Text = ""  # A digest of the ids of the false-alarm labels that it follows.
+    trial: TrialReport | None = None
 
     @property
     def drops(self) -> int:

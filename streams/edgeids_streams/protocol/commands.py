@@ -1,0 +1,44 @@
+"""What a trainer tells one agent, other than a label. Each is signed, and sent again until the agent answers it."""
+
+import hashlib
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from edgeids_streams.protocol.messages import Count, Format, Label, Text
+
+
+class _Command(Struct, kw_only=True, tag_field="command"):
+    format: Format = 1
+    id: Text = ""
+    issued: float = 0
+
+
+class Preview(_Command, tag="preview"):
+    """Asks what this label would be about. The agent changes nothing."""
+
+    label: Label
+
+
+class Standing(_Command, tag="standing"):
+    """The ids of all this agent's false-alarm labels that stand. It keeps quiet for these and no others."""
+
+    labels: list[Text]
+
+
+class EndTrial(_Command, tag="end-trial"):
+    version: Count
+
+
+class Notice(_Command, tag="notice"):
+    """Something that only the trainer can know, for the agent's log."""
+
+    text: Text
+
+
+Command = Preview | Standing | EndTrial | Notice
+
+
+def digest_of_labels(label_ids: Iterable[str]) -> str:
+    """What `Status.quieting` holds, so that a trainer can see whether an agent follows the labels that stand."""
+    return hashlib.sha256(" ".join(sorted(label_ids)).encode()).hexdigest()[:16]
