@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.measuring import cpu_seconds, peak_mb, row, written_mb
 from benchmarks.workload import CACHE
 from edgeids_trainer.keys import signing_key
-from tests.builders import START, detector, sweep, unanswered, zeek_json
+from tests.builders import START, pipeline, sweep, unanswered, zeek_json
 from tests.services.brokers import Bus, Kafka, Mosquitto
 from tests.services.processes import ROOT, Process, free_port, run, until
 
@@ -150,7 +150,7 @@ def brokers(load, folder):
 def latency(load, folder):
     """Two hundred scans among real flows, one flow a message, at 1,000 a second."""
     background = load(100_000).read_bytes().splitlines()[50_000:]
-    deciding = int(next(rows for _, rows in detector().process(sweep()).taken)[0])
+    deciding = int(pipeline().process(sweep()).assigned[0][1].rows[0])
     row("Broker", "Median ms", "p99 ms", "Alerts timed", "CPU", "Idle CPU")
     for kind in (Mosquitto, Kafka):
         with serving(kind, folder) as server, Agent(folder, Bus(server)) as agent:

@@ -3,18 +3,20 @@
 import csv
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 
+from edgeids_agent.detectors.registry import DETECTORS, build_pipeline
 from edgeids_agent.devices.networks import PRIVATE
-from edgeids_agent.settings import Detection
+from edgeids_agent.settings import DetectionSettings
 from edgeids_models.bundle import Bundle
-from edgeids_models.inference.scorer import Scorer
+from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.formats.writer import address_texts
 from edgeids_streams.readers.files import read_file
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import DTYPES, Flows, State
+from edgeids_streams.records.flows import DTYPES, FLOW_CLASSES, Flows, State
 from edgeids_streams.runtime.problems import Problems
 
 START = 1_700_000_000.0
@@ -134,12 +136,50 @@ def same_flows(one, other, ignore=()):
             np.testing.assert_array_equal(vars(one)[name], vars(other)[name], err_msg=name)
 
 
-def detector(local=PRIVATE, allow=(), allow_file=None, model="builtin"):
-    detection = Detection(model, local, allow, allow_file, None, 15)
-    return detection.detector(Scorer(Bundle.load(model)), Problems(), updates=True)
+def pipeline(local=PRIVATE, scorer=None, detectors=DETECTORS, **settings):
+    settings = DetectionSettings(local=local, **settings)
+    scorer = scorer or Scorer(Bundle.load(settings.model))
+    return build_pipeline(settings, scorer, Problems(), send_updates=True, detectors=detectors)
 
 
 def incidents(batch, **settings):
-    found = detector(**settings)
+    """Each incident that the batch raises, as it stood at its end."""
+    found = pipeline(**settings)
     events = found.process(batch).events + found.finish()
     return list({event.incident.id: event.incident for event in events}.values())
+
+
+class StandInScorer(Scorer):
+    """Gives each flow the class that it is labelled with, so that tests of incidents do not rest on a model."""
+
+    def __init__(self, score=1.0):
+        super().__init__(Bundle.load("builtin"))
+        self.score = score
+        self.labels = np.empty(0, np.int16)
+
+    def __call__(self, features):
+        assert len(features) == len(self.labels)
+        score = np.where(self.labels > 0, self.score, 0).astype(np.float32)
+        probabilities = np.eye(len(self.manifest.classes), dtype=np.float32)[:, self.labels]
+        return Verdicts(self.labels, score, np.zeros(len(score), bool), probabilities)
+
+
+class LabelledPipeline:
+    """A pipeline of the flow detector alone, whose model is always right."""
+
+    def __init__(self, score=1.0, **settings):
+        self.scorer = StandInScorer(score)
+        self.pipeline = pipeline(scorer=self.scorer, detectors=(), **settings)
+        self.tracker = self.pipeline.tracker
+
+    def process(self, batch, gateway=""):
+        self.scorer.labels = np.maximum(batch.label, 0).astype(np.int16)
+        return self.pipeline.process(batch, gateway)
+
+    def incidents(self, batch):
+        events = self.process(batch).events + self.pipeline.finish()
+        return list({event.incident.id: event.incident for event in events}.values())
+
+
+def labelled(batch, class_name):
+    return replace(batch, label=np.full(len(batch), FLOW_CLASSES.index(class_name), np.int8))

@@ -11,13 +11,15 @@ from typing import Any
 
 import msgspec
 
-from edgeids_agent.settings import Settings
+from edgeids_agent.settings import AgentSettings
+from edgeids_agent.state.checkpoint import SavedState
 from edgeids_agent.state.spool import BROKER, Destination
 from edgeids_streams import brokers
 from edgeids_streams.assembly.assembler import MAX_WAIT
-from edgeids_streams.brokers.interface import FLOWS, LABELS, MODELS, STATUS, Broker, Session, Subscription
+from edgeids_streams.brokers.interface import Broker, Session, Subscription
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol.messages import Status
+from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS, STATUS
 from edgeids_streams.readers.reader import MAX_MESSAGE, Batch, Reader
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
@@ -28,44 +30,39 @@ from edgeids_streams.sources.source import SourceContext
 MAX_READERS = 1024
 
 
-class Links:
+class Connections:
     def __init__(
-        self,
-        settings: Settings,
-        expected: InputSpec,
-        states: dict[str, bytes | None],
-        version: int,
-        problems: Problems,
+        self, settings: AgentSettings, input_spec: InputSpec, saved: SavedState, model_version: int, problems: Problems
     ) -> None:
-        self._settings, self._expected, self._problems = settings, expected, problems
-        self.inbox = Inbox()
+        self._settings = settings
+        self._input_spec = input_spec
+        self._problems = problems
         self._readers: OrderedDict[str, Reader] = OrderedDict()
-        self._began = time.monotonic()
-        self._heard: float | None = None
-        context = SourceContext(settings.name, expected, self.inbox, problems)
+        self._started = time.monotonic()
+        self._last_message: float | None = None
+        self.inbox = Inbox()
+
+        context = SourceContext(settings.name, input_spec, self.inbox, problems)
+        states = saved.value("sources", dict[str, bytes | None], {})
         self.sources = [open_source(url, context, states.get(url), settings.exporter) for url in settings.own_sources]
         outputs = settings.output or ([] if settings.broker else ["-"])
         self.outputs = [open_output(url, settings.webhook_severity) for url in outputs]
 
-        client, feeds = f"edgeids-agent-{settings.name}", settings.flow_brokers
+        client_id = f"edgeids-agent-{settings.name}"
         flows = Subscription(FLOWS, settings.name, shared=f"edgeids-agents-{settings.group}")
         self.broker: Broker | None = None
         if settings.broker:
-            # On Kafka it may serve any gateway, so it must see every label.
-            labels = Subscription(LABELS, None if settings.broker.is_kafka else settings.name)
-            wanted = [] if settings.source else [flows]
+            subscriptions = [] if settings.source else [flows]
             if settings.trust:
-                wanted += [Subscription(MODELS, settings.group), labels]
-            will = msgspec.json.encode(Status(state="lost", group=settings.group, model_version=version))
-            self.broker = brokers.connect(
-                settings.broker,
-                Session(client, wanted, will=(STATUS, settings.name, will)),
-                self.inbox,
-                problems,
-            )
-        self._feeds = [
-            brokers.connect(feed, Session(f"{client}-source-{number}", [flows]), self.inbox, problems)
-            for number, feed in enumerate(feeds if settings.source else [])
+                # On Kafka it may serve any gateway, so it must see every label.
+                labels = Subscription(LABELS, None if settings.broker.is_kafka else settings.name)
+                subscriptions += [Subscription(MODELS, settings.group), labels]
+            will = msgspec.json.encode(Status(state="lost", group=settings.group, model_version=model_version))
+            session = Session(client_id, subscriptions, will=(STATUS, settings.name, will))
+            self.broker = brokers.connect(settings.broker, session, self.inbox, problems)
+        self._source_brokers = [
+            brokers.connect(broker, Session(f"{client_id}-source-{number}", [flows]), self.inbox, problems)
+            for number, broker in enumerate(settings.flow_brokers if settings.source else [])
         ]
         for source in self.sources:
             source.start()
@@ -81,18 +78,19 @@ class Links:
         on_kafka = self._settings.broker and self._settings.broker.is_kafka
         return gateway.partition("@")[0] if on_kafka else self._settings.name
 
-    def states(self) -> dict[str, bytes | None]:
-        return {source.url: source.state for source in self.sources}
+    def save(self) -> SavedState:
+        return SavedState(values={"sources": {source.url: source.state for source in self.sources}})
 
     def silences(self, alerted: Container[tuple[str, str]]) -> dict[tuple[str, str], float]:
         """Seconds since each input gave a record. One that was silent before a restart still is."""
-        heard = {source.url: source.heard for source in self.sources}
+        last_seen = {source.url: source.heard for source in self.sources}
         if self._settings.flow_brokers:
-            heard["the flows topic"] = self._heard
-        name, now = self._settings.name, time.monotonic()
+            last_seen["the flows topic"] = self._last_message
+        name = self._settings.name
+        now = time.monotonic()
         return {
-            (name, thing): math.inf if when is None and (name, thing) in alerted else now - (when or self._began)
-            for thing, when in heard.items()
+            (name, subject): math.inf if when is None and (name, subject) in alerted else now - (when or self._started)
+            for subject, when in last_seen.items()
         }
 
     def batches(self, deliveries: list[Delivery]) -> Iterator[tuple[str, Batch]]:
@@ -112,7 +110,7 @@ class Links:
 
     def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[Batch]:
         if gateway not in self._readers:
-            self._readers[gateway] = Reader(f"flows from {gateway!r}", self._expected, self._problems)
+            self._readers[gateway] = Reader(f"flows from {gateway!r}", self._input_spec, self._problems)
             if len(self._readers) > MAX_READERS:
                 self._readers.popitem(last=False)
         self._readers.move_to_end(gateway)
@@ -122,7 +120,7 @@ class Links:
             )
             payloads = [payload for payload in payloads if len(payload) <= MAX_MESSAGE]
         for batch in self._readers[gateway].messages(payloads):
-            self._heard = time.monotonic()
+            self._last_message = time.monotonic()
             yield batch
 
     def stop_input(self) -> None:
@@ -131,7 +129,7 @@ class Links:
             source.stop()
 
     def close(self) -> None:
-        for broker in filter(None, [*self._feeds, self.broker]):
+        for broker in filter(None, [*self._source_brokers, self.broker]):
             broker.close()
 
 

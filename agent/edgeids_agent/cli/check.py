@@ -7,9 +7,9 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from edgeids_agent.detectors.registry import build_pipeline
 from edgeids_agent.learning.model_updates import load_trust
-from edgeids_agent.settings import Settings
-from edgeids_agent.telemetry.monitoring import host_and_port
+from edgeids_agent.settings import AgentSettings
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams import brokers
@@ -18,13 +18,14 @@ from edgeids_streams.readers.files import read_file
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.listening import host_and_port
 from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.sinks.outputs import open_output
 from edgeids_streams.sources import open_source
 from edgeids_streams.sources.source import SourceContext
 
 
-def check_agent(settings: Settings) -> bool:
+def check_agent(settings: AgentSettings) -> bool:
     sound = True
     for what, check in _checks(settings):
         try:
@@ -36,7 +37,7 @@ def check_agent(settings: Settings) -> bool:
     return sound
 
 
-def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], object]]]:
+def _checks(settings: AgentSettings) -> Iterator[tuple[str, Callable[[], object]]]:
     yield "model, networks and allow-list", partial(_model, settings)
     yield f"state folder {settings.state_dir}", partial(_writable, settings.state_dir)
     if settings.trust:
@@ -51,23 +52,23 @@ def _checks(settings: Settings) -> Iterator[tuple[str, Callable[[], object]]]:
         yield f"source {url}", partial(_source, settings, url)
     for url in settings.output:
         yield "output", partial(_output, url, settings.webhook_severity)
-    for broker in {str(one): one for one in [*filter(None, [settings.broker]), *settings.flow_brokers]}.values():
+    for broker in settings.all_brokers:
         yield f"broker {broker}", partial(_broker, broker)
 
 
-def _model(settings: Settings) -> str:
+def _model(settings: AgentSettings) -> str:
     scorer = Scorer(Bundle.load(settings.detection.model))
-    settings.detection.detector(scorer, Problems(), updates=False)
+    build_pipeline(settings.detection, scorer, Problems())
     return f"{scorer.manifest.recipe}, version {scorer.manifest.version}, takes {scorer.manifest.kind}"
 
 
 def _writable(path: Path) -> None:
-    nearest = next(one for one in (path.absolute(), *path.absolute().parents) if one.exists())
+    nearest = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
     if not os.access(nearest, os.W_OK):
         raise UserError(f"this user cannot write to {nearest}")
 
 
-def _source(settings: Settings, url: str) -> str | None:
+def _source(settings: AgentSettings, url: str) -> str | None:
     expected = Scorer(Bundle.load(settings.detection.model)).expects(settings.expected)
     if "://" in url:
         try:

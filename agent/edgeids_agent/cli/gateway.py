@@ -36,13 +36,18 @@ def scan(**settings: Any) -> None:
 )
 @setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
 @setting("--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook.")
-@setting("--webhook-severity", type=click.IntRange(1, 3), default=2, help="The least urgent that webhooks get.")
+@setting(
+    "--webhook-severity",
+    type=click.IntRange(1, 3),
+    default=2,
+    help="The lowest severity that webhooks get: 1 high, 2 medium, 3 low.",
+)
 @setting("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where the agent keeps its state.")
-@setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most that waits on the disk.")
+@setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most megabytes of unsent messages to keep.")
 @setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels.")
 @setting("--pin", type=click.IntRange(1), metavar="VERSION", help="Take no model but this one.")
-@setting("--samples-mb", type=click.FloatRange(0), default=5, help="How much to send the trainer each day.")
-@setting("--quieting/--no-quieting", default=True, help="Whether a benign label quiets its behaviour at once.")
+@setting("--samples-mb", type=click.FloatRange(0), default=5, help="Megabytes of samples to send the trainer each day.")
+@setting("--quieting/--no-quieting", default=True, help="Whether a benign label suppresses its behaviour at once.")
 @setting("--replayed-labels", is_flag=True, help="Send feedback where records carry a true label.")
 @options.leases
 @setting(
@@ -50,7 +55,7 @@ def scan(**settings: Any) -> None:
     type=click.FloatRange(0),
     default=900,
     metavar="SECONDS",
-    help="When a silent source raises an alert; 0 for never.",
+    help="How long a source may be silent before an alert; 0 for no limit.",
 )
 @setting(
     "--metrics",
@@ -67,20 +72,21 @@ def agent(check: bool, broker: Any, **values: Any) -> None:
     """Score flows as they come, and send alerts."""
     from edgeids_streams.runtime.timers import stop_signals
 
-    stopping = stop_signals() if not check else None
-    from edgeids_agent.settings import Settings
+    # Before the slow imports, so that a signal during them is still a clean stop.
+    stopping = None if check else stop_signals()
+    from edgeids_agent.settings import AgentSettings
 
     values["state_dir"] = values["state_dir"] or options.default_state(f"agent-{values['name']}")
-    settings = Settings(broker=broker if broker.url else None, access=broker, **values)
+    settings = AgentSettings(broker=broker if broker.url else None, access=broker, **values)
     if not (settings.broker or settings.source):
         raise UserError("the agent needs a --broker, or a --source to read")
     if stopping is None:
         from edgeids_agent.cli.check import check_agent
 
         raise SystemExit(0 if check_agent(settings) else 1)
-    from edgeids_agent.loop import Agent
+    from edgeids_agent.app import run_agent
 
-    Agent(settings).run(stopping)
+    run_agent(settings, stopping)
 
 
 @click.command()

@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,30 +20,45 @@ class _Text(click.types.StringParamType):
     envvar_list_splitter = ";"  # Paths and rules hold spaces.
 
 
-def setting(*names: str, **details: Any) -> Decorator:
-    key = next(name for name in names if name.startswith("--")).partition("/")[0][2:].replace("-", "_")
+class Options:
+    """A decorator that adds options to a command, and knows their keys."""
+
+    def __init__(self, keys: list[str], decorators: Sequence[Decorator]) -> None:
+        self.keys = keys
+        self._decorators = decorators
+
+    def __call__(self, command: Command) -> Command:
+        for decorate in reversed(self._decorators):
+            command = decorate(command)
+        return command
+
+
+def setting(*names: str, **details: Any) -> Options:
+    flag = next(name for name in names if name.startswith("--"))
+    key = flag.partition("/")[0].removeprefix("--").replace("-", "_")
     if details.get("multiple"):
         details.setdefault("type", _Text())
     shown = bool(details.get("default")) and not callable(details["default"])
-    return click.option(*names, envvar=f"EDGEIDS_{key.upper()}", show_default=shown, **details)
+    return Options([key], [click.option(*names, envvar=f"EDGEIDS_{key.upper()}", show_default=shown, **details)])
 
 
-def together(*decorators: Decorator) -> Decorator:
-    return lambda command: functools.reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
+def together(*parts: Options) -> Options:
+    return Options([key for part in parts for key in part.keys], parts)
 
 
-def gathered(name: str, build: Callable[..., Any], *decorators: Decorator) -> Decorator:
-    """Hands the command one object, which `build` makes from the settings that it names."""
-    keys = build.__code__.co_varnames[: build.__code__.co_argcount]
+def gathered(name: str, build: Callable[..., Any], *parts: Options) -> Options:
+    """Hands the command one object in place of these options. `build` takes them by name."""
+    options = together(*parts)
 
-    def decorate(command: Command) -> Command:
+    def gather(command: Command) -> Command:
         @functools.wraps(command)
         def run(**values: Any) -> Any:
-            return command(**{name: build(*[values.pop(key) for key in keys])}, **values)
+            built = build(**{key: values.pop(key) for key in options.keys})
+            return command(**{name: built}, **values)
 
-        return together(*decorators)(run)
+        return run
 
-    return decorate
+    return Options([name], [options, gather])
 
 
 def _all_settings(context: click.Context, command: click.Command) -> set[str | None]:
@@ -66,7 +81,8 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
         raise UserError(f"cannot read the configuration {path}: {error}") from None
     values = {key.replace("-", "_"): value for key, value in table.items()}
     context.meta["mapping"] = values.pop("mapping", None)
-    own, root = {parameter.name: parameter for parameter in context.command.params}, context.find_root()
+    own = {parameter.name: parameter for parameter in context.command.params}
+    root = context.find_root()
     strict = context.command.name in ("agent", "trainer") or values.keys() <= own.keys()
     known = set(own) if strict else _all_settings(root, root.command)
     for key, value in values.items():
@@ -74,16 +90,16 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
             close = difflib.get_close_matches(key, [name for name in known if name], 1)
             raise UserError(f"{path} has the unknown key {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
         if key in own and own[key].multiple:
-            values[key] = (
-                [f"{k}={v}" for k, v in value.items()]
-                if isinstance(value, dict)
-                else value
-                if isinstance(value, list)
-                else [value]
-            )
+            values[key] = _as_list(value)
         elif key in own and isinstance(value, list | dict):
             raise UserError(f"{path}: {key!r} takes one value")
     context.default_map = values
+
+
+def _as_list(value: Any) -> list[Any]:
+    if isinstance(value, dict):
+        return [f"{key}={item}" for key, item in value.items()]
+    return value if isinstance(value, list) else [value]
 
 
 class _JsonLines(logging.Formatter):
@@ -100,14 +116,15 @@ class _PlainLines(logging.Formatter):
 
 def printable(text: str) -> str:
     """Text from outside, with nothing in it that a terminal would obey."""
-    return text if text.isprintable() else "".join(one if one.isprintable() else "?" for one in text)
+    return text if text.isprintable() else "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _start_logging(context: click.Context, _: click.Parameter, style: str) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_JsonLines() if style == "json" else _PlainLines())
     log = logging.getLogger("edgeids")
-    log.handlers, log.propagate = [handler], False
+    log.handlers = [handler]
+    log.propagate = False
     log.setLevel(logging.INFO)
 
 
@@ -135,7 +152,7 @@ def default_state(role: str) -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edgeids" / role
 
 
-def state_dir(role: str) -> Decorator:
+def state_dir(role: str) -> Options:
     kind = click.Path(file_okay=False, path_type=Path)
     return setting(
         "--state-dir",
@@ -158,15 +175,15 @@ def _expected(format: str | None, label_column: str | None) -> Any:
 reading = gathered(
     "expected",
     _expected,
-    setting("--format", metavar="NAME", help="The input's format, where it is not to be recognised."),
+    setting("--format", metavar="NAME", help="The input's format. By default it is recognised."),
     setting("--label-column", metavar="NAME", help="The column of a table that holds its classes."),
 )
 
 
-def _detection(model: str, local: Any, allow: Any, allow_file: Any, quiet_after: Any, window_bits: int) -> Any:
-    from edgeids_agent.settings import Detection
+def _detection(**values: Any) -> Any:
+    from edgeids_agent.settings import DetectionSettings
 
-    return Detection(model, local, allow, allow_file, quiet_after, window_bits)
+    return DetectionSettings(**values)
 
 
 local_networks = setting(
@@ -189,7 +206,7 @@ detecting = gathered(
         "--quiet-after",
         type=click.FloatRange(0, min_open=True),
         metavar="SECONDS",
-        help="When an incident closes, in place of each class's own time.",
+        help="Close an incident after so long with no flagged flow. By default each kind has its own time.",
     ),
     setting("--window-bits", type=click.IntRange(10, 22), default=15, help="One more doubles the windows' memory."),
 )
@@ -212,11 +229,20 @@ def _broker(
         password = Path(broker_password_file).read_text().strip() if broker_password_file else broker_password
     except OSError as error:
         raise UserError(f"cannot read {broker_password_file}: {error.strerror}") from None
-    topics = {channel: name for channel, _, name in (one.partition("=") for one in topic)}
-    return BrokerSettings(broker or "", broker_username, password, ca_file, cert_file, key_file, sasl_mechanism, topics)
+    topics = {channel: name for channel, _, name in (pair.partition("=") for pair in topic)}
+    return BrokerSettings(
+        url=broker or "",
+        username=broker_username,
+        password=password,
+        ca_file=ca_file,
+        cert_file=cert_file,
+        key_file=key_file,
+        sasl_mechanism=sasl_mechanism,
+        topics=topics,
+    )
 
 
-def broker(required: bool = True) -> Decorator:
+def broker(required: bool = True) -> Options:
     return gathered(
         "broker",
         _broker,
@@ -238,9 +264,9 @@ def broker(required: bool = True) -> Decorator:
 
 
 def checked_name(_: click.Context, __: click.Parameter, name: str | None) -> str | None:
-    from edgeids_streams.brokers import interface
+    from edgeids_streams.protocol import topics
 
-    return name and interface.checked_name(name)
+    return name and topics.checked_name(name)
 
 
 name = setting(

@@ -8,16 +8,17 @@ from concurrent.futures import Future
 from contextlib import closing
 
 from edgeids_streams import brokers
-from edgeids_streams.brokers.interface import FLOWS, BrokerSettings, Session
+from edgeids_streams.brokers.interface import BrokerSettings, Session
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.formats.writer import json_lines
+from edgeids_streams.protocol.topics import FLOWS
 from edgeids_streams.readers.files import read_file
 from edgeids_streams.readers.reader import Batch
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems, log
 
 MESSAGE_BYTES = 400_000
-UNDER_WAY = 8
+MAX_IN_FLIGHT = 8
 MESSAGES_A_SECOND = 50  # At a set rate.
 
 
@@ -34,21 +35,22 @@ def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: B
     with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
         broker.wait_until_connected()
         receipts: deque[Future[None]] = deque()
-        began, count = time.monotonic(), 0
+        began = time.monotonic()
+        count = 0
         for lines in _messages(batches, max(int(rate / MESSAGES_A_SECOND), 1) if rate else MESSAGE_BYTES):
             if rate:
                 time.sleep(max(began + count / rate - time.monotonic(), 0))
             receipts.append(broker.publish(FLOWS, name, b"\n".join(lines)))
             count += len(lines)
-            if len(receipts) >= UNDER_WAY:
+            if len(receipts) >= MAX_IN_FLIGHT:
                 broker.confirm(receipts.popleft())
         for receipt in receipts:
             broker.confirm(receipt)
     return count
 
 
-def _messages(batches: Iterable[Batch], most: int) -> Iterator[list[bytes]]:
+def _messages(batches: Iterable[Batch], max_lines: int) -> Iterator[list[bytes]]:
     for batch in filter(len, batches):
         lines = json_lines(batch)
-        step = max(min(most, MESSAGE_BYTES // max(map(len, lines))), 1)
+        step = max(min(max_lines, MESSAGE_BYTES // max(map(len, lines))), 1)
         yield from (lines[at : at + step] for at in range(0, len(lines), step))

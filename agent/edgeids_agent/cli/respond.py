@@ -82,7 +82,7 @@ def openflow(
 
     from edgeids_agent.responders.openflow import start_controller
     from edgeids_agent.responders.responder import Responder, Settings
-    from edgeids_agent.telemetry.monitoring import host_and_port
+    from edgeids_streams.runtime.listening import host_and_port
     from edgeids_streams.runtime.timers import stop_signals
 
     if loaded:  # By the user's own os-ken manager.

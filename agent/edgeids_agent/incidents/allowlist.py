@@ -45,20 +45,26 @@ class Rule:
 class AllowList:
     """Rules from the settings, and from a file that is read again when it changes."""
 
-    def __init__(self, classes: Sequence[str], rules: Iterable[str] = (), path: str | None = None) -> None:
+    def __init__(
+        self, classes: Sequence[str], rules: Iterable[str] = (), path: str | None = None, own: Sequence[Rule] = ()
+    ) -> None:
         self._classes, self._path = classes, Path(path) if path else None
         self._fixed = [Rule.parse(rule, classes) for rule in rules]
         self._listed: list[Rule] = []
-        self.own: list[Rule] = []  # For the agent's own traffic.
+        self._own = list(own)  # For the agent's own traffic.
         self._stamp: object = None
         self._load()
 
     @property
     def rules(self) -> list[Rule]:
-        return self.own + self._fixed + self._listed
+        return self._own + self._fixed + self._listed
 
     def allows(self, src: np.ndarray, dst: np.ndarray, port: np.ndarray, kind: np.ndarray) -> np.ndarray:
         return np.any([np.zeros(len(port), bool), *(rule.matches(src, dst, port, kind) for rule in self.rules)], axis=0)
+
+    def allows_class(self, class_name: str) -> bool:
+        """Whether a rule allows the class whatever its hosts."""
+        return any(rule.kind == class_name and not (rule.source or rule.target) for rule in self.rules)
 
     def reload(self, problems: Problems) -> bool:
         """Whether the rules changed. A file with a mistake leaves them as they were."""

@@ -1,139 +1,124 @@
-"""Each incident with a few of its rows, kept after it closes so that a later label can be answered."""
+"""Keeps each incident with some example rows, after it closes too, so that a later label can be answered."""
 
+import math
 import random
+from collections.abc import Iterable
 
 import msgspec
 import numpy as np
 
-from edgeids_agent.detectors.pipeline import Scored
-from edgeids_agent.incidents.deltas import Example, opened, snapshots
-from edgeids_agent.incidents.tracker import OPEN, UPDATE, Event, Incident
+from edgeids_agent.incidents.findings import Finding, ScoredRows
+from edgeids_agent.incidents.incident import Event, Incident
+from edgeids_agent.incidents.snapshots import make_snapshots
 from edgeids_agent.state.database import Store
 from edgeids_models.features.matrix import Features
-from edgeids_models.inference.scorer import Scorer
-from edgeids_streams.records.flows import PROTOCOL_NAMES, Flows
+from edgeids_streams.protocol.alert import ONGOING_STATES
 
 MAX_EXAMPLES = 20
-MAX_CASES = 2000
-SHOWN = 5
+FIRST_EXAMPLES_KEPT = 4
+MAX_INCIDENTS = 2000
 
 
-class Case(msgspec.Struct):
-    """The lists have an entry for each example, oldest first. `values` is their features, as float32."""
+class IncidentRecord(msgspec.Struct, rename={"categoricals": "words"}):
+    """The lists have an entry for each example row, oldest first. `values` is their features, as float32."""
 
     incident: Incident
     names: tuple[str, ...] = ()
     values: list[bytes] = []
-    words: list[dict[str, str]] = []
+    categoricals: list[dict[str, str]] = []
     labels: list[str] = []
-    flows: list[bytes] = []
+    flows: list[bytes] = []  # Snapshots, or empty where a row has no flow.
     behaviours: list[int] = []
 
     @property
     def features(self) -> Features:
         values = np.frombuffer(b"".join(self.values), "<f4").reshape(len(self.values), len(self.names))
-        words = {name: np.array([one[name] for one in self.words], object) for name in next(iter(self.words), ())}
-        return Features(self.names, values.T, words)
+        names = self.categoricals[0] if self.categoricals else ()
+        categoricals = {name: np.array([row[name] for row in self.categoricals], object) for name in names}
+        return Features(self.names, values.T, categoricals)
+
+    def drop_example(self, index: int) -> None:
+        for column in (self.values, self.categoricals, self.labels, self.flows, self.behaviours):
+            del column[index]
 
 
 class IncidentHistory:
     def __init__(self, store: Store) -> None:
         self._store = store
-        cases = (msgspec.msgpack.decode(body, type=Case) for (body,) in store.read("SELECT body FROM cases WHERE open"))
-        self.open = {case.incident.id: case for case in cases}
-        self._changed: set[str] = set()
-        self._rng = random.Random(0)
+        records = (_decode(body) for (body,) in store.read("SELECT body FROM cases WHERE open"))
+        self._open = {record.incident.id: record for record in records}
+        self._unsaved: set[str] = set()
+        self._random = random.Random(0)
 
-    def add(self, scored: Scored, classes: tuple[str, ...]) -> None:
-        """A case takes rows from all over a batch until it is full, and after that its last row now and then."""
-        chosen: list[tuple[Case, int]] = []
-        for incident, rows in scored.taken:
-            case = self.open.get(incident.id)
-            if case is None or case.names != scored.features.names:
-                case = self.open[incident.id] = Case(incident, scored.features.names)
-            case.incident = incident
-            self._changed.add(incident.id)
-            if (room := MAX_EXAMPLES - len(case.values)) > 0:
-                chosen += [(case, row) for row in rows[:: -(-len(rows) // room)].tolist()]
-            elif self._rng.random() * incident.scored < 2 * MAX_EXAMPLES * len(rows):
-                chosen.append((case, int(rows[-1])))
-        if not chosen:
-            return
-        rows = np.array([row for _, row in chosen])
+    def open_incidents(self) -> list[Incident]:
+        return [record.incident for record in self._open.values()]
+
+    def add(self, assigned: Iterable[tuple[Incident, Finding]]) -> None:
+        chosen: dict[int, tuple[ScoredRows, list[tuple[IncidentRecord, int]]]] = {}
+        for incident, finding in assigned:
+            record = self._open.get(incident.id)
+            if record is None or (finding.scored and record.names != finding.scored.features.names):
+                record = IncidentRecord(incident, finding.scored.features.names if finding.scored else ())
+                self._open[incident.id] = record
+            record.incident = incident
+            self._unsaved.add(incident.id)
+            if finding.scored and (rows := self._choose_rows(record, finding.rows)):
+                _, examples = chosen.setdefault(id(finding.scored), (finding.scored, []))
+                examples += [(record, row) for row in rows]
+        for scored, examples in chosen.values():
+            self._keep(scored, examples)
+
+    def _choose_rows(self, record: IncidentRecord, rows: np.ndarray) -> list[int]:
+        """Rows from all over a batch until the record is full, and after that its last row now and then."""
+        room = MAX_EXAMPLES - len(record.values)
+        if room > 0:
+            return rows[:: math.ceil(len(rows) / room) or 1].tolist()
+        if self._random.random() * record.incident.scored < 2 * MAX_EXAMPLES * len(rows):
+            return [int(rows[-1])]
+        return []
+
+    def _keep(self, scored: ScoredRows, examples: list[tuple[IncidentRecord, int]]) -> None:
+        rows = np.array([row for _, row in examples])
         features = scored.features.take(rows)
-        flows = snapshots(scored.batch[rows]) if isinstance(scored.batch, Flows) else [b""] * len(rows)
-        for at, (case, row) in enumerate(chosen):
-            if len(case.values) >= MAX_EXAMPLES:  # The first few stay.
-                gone = self._rng.randrange(4, MAX_EXAMPLES)
-                for one in (case.values, case.words, case.labels, case.flows, case.behaviours):
-                    del one[gone]
-            case.values.append(features.values[:, at].astype("<f4").tobytes())
-            case.words.append({name: column[at] for name, column in features.words.items()})
-            case.labels.append(classes[scored.verdicts.label[row]])
-            case.flows.append(flows[at])
-            case.behaviours.append(int(scored.behaviour[row]))
+        flows = make_snapshots(scored.flows[rows]) if scored.flows else [b""] * len(rows)
+        for index, (record, row) in enumerate(examples):
+            if len(record.values) >= MAX_EXAMPLES:
+                record.drop_example(self._random.randrange(FIRST_EXAMPLES_KEPT, MAX_EXAMPLES))
+            record.values.append(features.values[:, index].astype("<f4").tobytes())
+            record.categoricals.append({name: column[index] for name, column in features.words.items()})
+            record.labels.append(scored.scorer.manifest.classes[scored.verdicts.label[row]])
+            record.flows.append(flows[index])
+            record.behaviours.append(int(scored.behaviour[row]))
 
-    def find(self, alert_id: str) -> Case | None:
-        if alert_id in self.open:
-            return self.open[alert_id]
+    def find(self, alert_id: str) -> IncidentRecord | None:
+        if alert_id in self._open:
+            return self._open[alert_id]
         found = self._store.read("SELECT body FROM cases WHERE id = ?", alert_id)
-        return msgspec.msgpack.decode(found[0][0], type=Case) if found else None
+        return _decode(found[0][0]) if found else None
 
-    def record(self, event: Event) -> Case:
-        """Saves the case with the same commit as its alert, so that the id outlives a crash."""
-        case, still_open = self.find(event.incident.id) or Case(event.incident), event.state in (OPEN, UPDATE)
-        self._write(msgspec.structs.replace(case, incident=event.incident), still_open)
-        if not still_open:
-            self.open.pop(event.incident.id, None)
+    def record(self, event: Event) -> IncidentRecord:
+        """Saves the incident with the same commit as its alert, so that its id outlives a crash."""
+        record = self.find(event.incident.id) or IncidentRecord(event.incident)
+        is_open = event.state in ONGOING_STATES
+        self._write(msgspec.structs.replace(record, incident=event.incident), is_open)
+        if not is_open:
+            self._open.pop(event.incident.id, None)
             self._store.write(
                 "DELETE FROM cases WHERE NOT open AND rowid <= "
                 "(SELECT rowid FROM cases ORDER BY rowid DESC LIMIT 1 OFFSET ?)",
-                MAX_CASES,
+                MAX_INCIDENTS,
             )
-        return case
+        return record
 
     def save(self) -> None:
-        for alert_id in self._changed & self.open.keys():
-            self._write(self.open[alert_id], True)
-        self._changed.clear()
+        for alert_id in self._unsaved & self._open.keys():
+            self._write(self._open[alert_id], is_open=True)
+        self._unsaved.clear()
 
-    def _write(self, case: Case, still_open: bool) -> None:
-        self._store.write(
-            "REPLACE INTO cases VALUES (?, ?, ?)", case.incident.id, still_open, msgspec.msgpack.encode(case)
-        )
-
-
-def details(cases: list[Case], scorer: Scorer) -> dict[str, dict[str, list[str]]]:
-    """For each alert id, metadata for people: its latest examples, and how the model sees them."""
-    needed, shown = set(scorer.manifest.encoder.schema), {}
-    for case in cases:
-        features = case.features.take(slice(-SHOWN, None))
-        if len(features) and needed <= {*features.names, *features.words}:
-            shown[case.incident.id] = (
-                case,
-                Features(scorer.manifest.encoder.names, features.rows(scorer.manifest.encoder.names), features.words),
-            )
-    if not shown:
-        return {}
-    quantized = scorer.encode(Features.join([features for _, features in shown.values()]))
-    sizes = np.array([len(features) for _, features in shown.values()])
-    probabilities, shares = (
-        (np.add.reduceat(one, sizes.cumsum() - sizes, axis=1) / sizes).T.tolist()
-        for one in (scorer.judge(quantized).probabilities, scorer.memberships(quantized))
-    )
-    return {
-        alert_id: {
-            "class_scores": [
-                f"{name}={one:.3f}" for name, one in zip(scorer.manifest.classes, probabilities[at], strict=True)
-            ],
-            "memberships": [f"{share:.3f}" for share in shares[at]],
-            "examples": [_in_a_line(opened(flow)[0]) for flow in case.flows[-SHOWN:] if flow],
-        }
-        for at, (alert_id, (case, _)) in enumerate(shown.items())
-    }
+    def _write(self, record: IncidentRecord, is_open: bool) -> None:
+        body = msgspec.msgpack.encode(record)
+        self._store.write("REPLACE INTO cases VALUES (?, ?, ?)", record.incident.id, is_open, body)
 
 
-def _in_a_line(flow: Example) -> str:
-    ends = f"{PROTOCOL_NAMES.get(flow.proto, flow.proto)} {flow.src} {flow.sport} {flow.dst} {flow.dport}"
-    volumes = f"{flow.src_packets} {flow.dst_packets} {flow.src_bytes} {flow.dst_bytes}"
-    return f"{flow.start:.3f} {flow.duration:.3f} {ends} {volumes}"
+def _decode(body: bytes) -> IncidentRecord:
+    return msgspec.msgpack.decode(body, type=IncidentRecord)

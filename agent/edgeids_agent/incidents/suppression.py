@@ -1,41 +1,52 @@
-"""Holds back what an operator has called benign, until a retrained model knows it: that and no more."""
+"""Holds back the behaviours that an operator has labelled benign, until a retrained model knows them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from edgeids_agent.incidents.evidence import PROBING, SCAN, Findings
-from edgeids_streams.records.hash_table import mix
+from edgeids_agent.state.database import Store
 
 MAX_BEHAVIOURS = 4096
+_STORED_AS = "quieting"
 
 
-def behaviours(found: Findings) -> np.ndarray:
-    """A hash of each flow's host, kind of incident, target and port.
+class Suppressed(NamedTuple):
+    """Why a behaviour is held back, and whose it is."""
 
-    A sweep's targets vary by nature, and so do a port scan's ports, so each goes without that part.
-    """
-    flows = found.flows
-    door = flows.proto.astype(np.uint64) << np.uint64(16) | flows.dport * flows.has_ports
-    scans = found.kind == SCAN
-    return mix(
-        found.incident,
-        found.target * ~(scans & found.sweeps),
-        door * ~(scans & ~found.sweeps | (found.kind == PROBING)),
-    )
+    label_id: str
+    gateway: str
+    host: str
 
 
-class Suppression(dict[int, tuple[str, str, str]]):
-    """From a behaviour's hash to the label that quieted it, and the gateway and host that it is about."""
+class Suppression:
+    """A behaviour is a 64-bit hash that its detector chooses. With no store, nothing outlasts the process."""
 
-    def add(self, keys: list[int], label_id: str, gateway: str, host: str) -> None:
-        self.update(dict.fromkeys(keys, (label_id, gateway, host)))
-        for key in list(self)[:-MAX_BEHAVIOURS]:
-            del self[key]
+    def __init__(self, store: Store | None = None, enabled: bool = True) -> None:
+        self._store = store if enabled else None
+        self._enabled = enabled
+        self._behaviours = self._store.note(_STORED_AS, dict[int, Suppressed], {}) if self._store else {}
 
-    def drop(self, test: Callable[[str, str, str], bool]) -> None:
-        for key in [key for key, why in self.items() if test(*why)]:
-            del self[key]
+    def __contains__(self, behaviour: int) -> bool:
+        return behaviour in self._behaviours
 
-    def covers(self, behaviour: np.ndarray) -> np.ndarray:
-        return np.isin(behaviour, np.fromiter(self, np.uint64, len(self)))
+    def __len__(self) -> int:
+        return len(self._behaviours)
+
+    def covers(self, behaviours: np.ndarray) -> np.ndarray:
+        return np.isin(behaviours, np.fromiter(self._behaviours, np.uint64, len(self._behaviours)))
+
+    def add(self, behaviours: Iterable[int], cause: Suppressed) -> None:
+        if not self._enabled:
+            return
+        self._behaviours.update(dict.fromkeys(filter(None, behaviours), cause))
+        self.remove(list(self._behaviours)[:-MAX_BEHAVIOURS])
+
+    def remove(self, behaviours: Iterable[int]) -> None:
+        for behaviour in behaviours:
+            self._behaviours.pop(behaviour, None)
+        if self._store:
+            self._store.set_note(_STORED_AS, self._behaviours)
+
+    def remove_if(self, matches: Callable[[Suppressed], bool]) -> None:
+        self.remove([behaviour for behaviour, cause in self._behaviours.items() if matches(cause)])

@@ -1,201 +1,109 @@
-"""Incidents: one for each offender and class, announced at once, updated now and then, closed when quiet."""
+"""Turns findings into incidents: each is announced at once, updated now and then, and closed when it is quiet."""
 
-import hashlib
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
-from edgeids_agent.incidents.deltas import Example, IncidentDelta, opened, runs
-from edgeids_agent.incidents.evidence import (
-    ABOUT_VICTIM,
-    ANOMALY,
-    BRUTE_FORCE,
-    CLASS_OF_KIND,
-    FLOOD,
-    KINDS,
-    PROBING,
-    SCAN,
-    SPRAYED,
-    Findings,
-)
-from edgeids_agent.incidents.reasons import reason
-from edgeids_models.features.matrix import Features
+from edgeids_agent.incidents.findings import Finding
+from edgeids_agent.incidents.incident import Event, Incident
+from edgeids_agent.incidents.kinds import Kind
+from edgeids_streams.protocol.alert import CLOSED, OPEN, UPDATE, Severity
 from edgeids_streams.runtime.problems import Problems
 
 MAX_OPEN = 1000
-CONFIDENT = 0.9
-SEVERAL = 4
-FIRST_UPDATE_MS = 60_000  # The wait doubles after each update, up to the next figure.
-SLOWEST_UPDATE_MS = 1_800_000
-QUIET_SECONDS = dict(zip(KINDS, (900, 1800, 300, 1800, 3600, 1800, 6 * 3600, 300), strict=True))
-
-OPEN, UPDATE, CLOSED = "open", "update", "closed"
-RETRACTED, ALLOWED, REASSIGNED = "retracted", "allowed", "reassigned"
-HIGH, MEDIUM, LOW = 1, 2, 3
+FIRST_UPDATE_MS = 60_000  # The wait doubles after each update.
+MAX_UPDATE_MS = 1_800_000
+_MAX_DOUBLINGS = 8
 
 
-class Incident(msgspec.Struct):
-    """Times that end in `_ms` are on the gateway's window clock. A table's incident has no `flow`."""
+class Tracked(NamedTuple):
+    """The events that some findings caused, and the incident that each accepted finding went to."""
 
-    id: str
-    key: int
-    gateway: str
-    kind: int
-    label: str
-    first_seen: float
-    last_seen: float
-    last_ms: int
-    flow: Example | None = None
-    inbound: bool = False
-    reason: str = ""
-    flows: int = 0
-    scored: int = 0
-    score_sum: float = 0.0
-    handshake: bool = False  # The offender completed one, so its address is not forged.
-    one_target: bool = True
-    one_port: bool = True
-    target: int = 0
-    door: int = 0
-    snapshot: bytes = b""  # Of its latest flow. `flow` and `reason` are made from it only when it is told of.
-    revision: int = 0
-    told_flows: int = 0
-    told_ms: int = 0
-    told_severity: int = 0
-
-    def absorb(self, run: IncidentDelta) -> None:
-        self.flows += len(run.rows)
-        self.scored += len(run.rows)
-        self.score_sum += run.score_sum
-        self.last_ms, self.last_seen, self.inbound, self.snapshot = run.last_ms, run.end, run.inbound, run.snapshot
-        self.one_target &= run.one_target and run.target == self.target
-        self.one_port &= run.one_door and run.door == self.door
-        self.handshake |= run.handshake
-
-    def due(self, now: int) -> bool:
-        wait = min(FIRST_UPDATE_MS << min(self.revision - 1, 8), SLOWEST_UPDATE_MS)
-        return now - self.told_ms >= wait or self.severity < self.told_severity
-
-    @property
-    def score(self) -> float:
-        return self.score_sum / max(self.scored, 1)
-
-    @property
-    def about_victim(self) -> bool:
-        return self.kind in ABOUT_VICTIM
-
-    @property
-    def host(self) -> str:
-        """The address that it is about."""
-        return "" if self.flow is None else self.flow.dst if self.about_victim else self.flow.src
-
-    @property
-    def severity(self) -> int:
-        if self.kind in (PROBING, ANOMALY):
-            return LOW
-        return HIGH + (self.score < CONFIDENT) + (self.inbound and self.label != "flood")
+    events: list[Event]
+    assigned: list[tuple[Incident, Finding]]
 
 
-class Event(NamedTuple):
-    state: str
-    incident: Incident  # A copy, as it stood.
+class IncidentTracker:
+    def __init__(self, problems: Problems, quiet_after: float | None = None, send_updates: bool = True) -> None:
+        self._problems = problems
+        self._quiet_after = quiet_after
+        self._send_updates = send_updates
+        self.open: OrderedDict[int, Incident] = OrderedDict()  # By key, with the longest quiet first.
 
+    def restore(self, incidents: Iterable[Incident]) -> None:
+        self.open.update({incident.key: incident for incident in incidents})
 
-class Incidents:
-    """`taken` lists the rows of the last batch that each incident took in."""
+    def quiet_ms(self, kind: Kind) -> float:
+        return 1000 * (self._quiet_after or kind.quiet_seconds)
 
-    def __init__(self, problems: Problems, quiet_after: float | None = None, updates: bool = True) -> None:
-        self._problems, self._updates = problems, updates
-        self._quiet_ms = [1000 * (quiet_after or QUIET_SECONDS[kind]) for kind in KINDS]
-        self.open: OrderedDict[int, Incident] = OrderedDict()
-        self.taken: list[tuple[Incident, np.ndarray]] = []
-
-    def add(self, gateway: str, found: Findings, counts: np.ndarray, features: Features) -> list[Event]:
-        """Takes flagged rows and, for each that has evidence enough, how many flows gave it."""
+    def add(self, gateway: str, findings: Iterable[Finding]) -> Tracked:
+        """The events are in the order of the rows that caused them."""
         events: list[tuple[int, Event]] = []
-        last_ms = {key: incident.last_ms for key, incident in self.open.items()}
-        for run in runs(found, counts > 0, features, last_ms, np.array(self._quiet_ms)):
-            incident = self.open.get(run.key)
-            if run.opens:
+        assigned = []
+        for finding in findings:
+            incident = self.open.get(finding.key)
+            if finding.may_open and (incident is None or self._is_quiet(incident, finding.clock_ms)):
                 ended = [self.end(incident, CLOSED)] if incident else []
-                incident = _begun(gateway, run, int(counts[run.first]), features)
-                incident.absorb(run)
-                events += [(run.first, event) for event in (*ended, *self._open(incident))]
+                incident = Incident.opened_by(finding, gateway)
+                row = int(finding.rows[0]) if len(finding.rows) else 0
+                events += [(row, event) for event in ended + self._open(incident)]
             elif incident:
-                incident.absorb(run)
-                self.open.move_to_end(run.key)
+                incident.add(finding)
+                self.open.move_to_end(finding.key)
             else:
                 continue
-            self.taken.append((incident, run.rows))
-        return [event for _, event in sorted(events, key=lambda pair: pair[0])]
+            assigned.append((incident, finding))
+        events.sort(key=lambda pair: pair[0])
+        return Tracked([event for _, event in events], assigned)
 
-    def add_rows(self, gateway: str, label: str, rows: np.ndarray, score: np.ndarray, seconds: float) -> list[Event]:
-        """A table has no hosts, so its flagged rows make one incident for each class."""
-        key = int(incident_id(gateway, label), 16)
-        incident = self.open.get(key)
-        incident = incident or Incident(
-            incident_id(gateway, label, seconds), key, gateway, 0, label, seconds, seconds, 0
-        )
-        incident.flows = incident.scored = incident.flows + len(rows)
-        incident.score_sum += float(score.sum(dtype=np.float64))
-        incident.last_seen, incident.last_ms = seconds, int(seconds * 1000)
-        incident.reason = f"{incident.flows} rows scored as {label}"
-        self.taken.append((incident, rows))
-        return [] if key in self.open else list(self._open(incident))
-
-    def _open(self, incident: Incident) -> Iterator[Event]:
-        if len(self.open) >= MAX_OPEN:
-            self._problems.report("evicted_incidents", f"over {MAX_OPEN} incidents are open; the quietest closes")
-            yield self.end(next(iter(self.open.values())), CLOSED)
-        self.open[incident.key] = incident
-        yield self._tell(incident, OPEN, incident.last_ms)
-
-    def tick(self, clock: Callable[[str], int], most: int = MAX_OPEN) -> list[Event]:
-        """Closes what has gone quiet and tells of what has grown, given each gateway's time."""
+    def tick(self, clock_ms: Callable[[str], int], max_events: int = MAX_OPEN) -> list[Event]:
+        """Closes what has gone quiet and updates what has grown, given each gateway's time."""
         events: list[Event] = []
         for incident in list(self.open.values()):
-            if len(events) == most:
+            if len(events) == max_events:
                 break
-            now = clock(incident.gateway)
-            if now - incident.last_ms > self._quiet_ms[incident.kind]:
+            now = clock_ms(incident.gateway)
+            if self._is_quiet(incident, now):
                 events.append(self.end(incident, CLOSED))
-            elif self._updates and incident.flows > incident.told_flows and incident.due(now):
-                events.append(self._tell(incident, UPDATE, now))
+            elif self._send_updates and _update_is_due(incident, now):
+                events.append(_emit(incident, UPDATE, now))
         return events
 
     def end(self, incident: Incident, state: str) -> Event:
-        if (current := self.open.get(incident.key)) and current.id == incident.id:
+        current = self.open.get(incident.key)
+        if current and current.id == incident.id:
             del self.open[incident.key]
-        return self._tell(incident, state, incident.last_ms)
+        return _emit(incident, state, incident.last_ms)
 
-    def _tell(self, incident: Incident, state: str, now: int) -> Event:
-        if incident.snapshot:
-            incident.flow, values = opened(incident.snapshot)
-            incident.reason = reason(incident.kind, incident.flow, values)
-        incident.revision += 1
-        incident.told_flows, incident.told_ms = incident.flows, now
-        incident.told_severity = min(incident.severity, incident.told_severity or LOW)
-        return Event(state, msgspec.structs.replace(incident))
+    def end_all(self, state: str, matches: Callable[[Incident], object] = bool) -> list[Event]:
+        return [self.end(incident, state) for incident in list(self.open.values()) if matches(incident)]
 
+    def _is_quiet(self, incident: Incident, now: int) -> bool:
+        return now - incident.last_ms > self.quiet_ms(incident.kind)
 
-def _begun(gateway: str, run: IncidentDelta, flagged: int, features: Features) -> Incident:
-    """Whether it has one target and one port is judged at first by the flows that led up to it."""
-    start, row = run.start, run.rows[0]
-    name = incident_id(gateway, run.key, start)
-    incident = Incident(name, run.key, gateway, run.kind, CLASS_OF_KIND[run.kind], start, start, 0)
-    incident.flows, incident.target, incident.door = flagged - 1, run.target, run.door
-    if run.kind == SCAN:
-        hosts, ports = (features[name][row] for name in ("sweep_hosts_hour", "pair_ports_hour"))
-        incident.one_target, incident.one_port = bool(hosts < SEVERAL <= ports), bool(ports < SEVERAL <= hosts)
-    elif run.kind == FLOOD:
-        incident.one_port = bool(features["pair_ports_minute"][row] < SEVERAL)
-    elif run.kind == BRUTE_FORCE:
-        incident.one_target = bool(features["sweep_hosts_hour"][row] < SPRAYED)
-    return incident
+    def _open(self, incident: Incident) -> list[Event]:
+        events = []
+        if len(self.open) >= MAX_OPEN:
+            self._problems.report("evicted_incidents", f"over {MAX_OPEN} incidents are open; the quietest closes")
+            events.append(self.end(next(iter(self.open.values())), CLOSED))
+        self.open[incident.key] = incident
+        return [*events, _emit(incident, OPEN, incident.last_ms)]
 
 
-def incident_id(*parts: object) -> str:
-    """The same input gives the same id, so an alert raised again after a crash is known as a repeat."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+def _update_is_due(incident: Incident, now: int) -> bool:
+    if incident.flows <= incident.alerted_flows:
+        return False
+    wait = min(FIRST_UPDATE_MS << min(incident.revision - 1, _MAX_DOUBLINGS), MAX_UPDATE_MS)
+    return now - incident.alerted_ms >= wait or incident.severity < incident.alerted_severity
+
+
+def _emit(incident: Incident, state: str, now: int) -> Event:
+    if incident.snapshot:
+        incident.flow, incident.reason = incident.kind.describe(incident.snapshot)
+    incident.revision += 1
+    incident.alerted_flows = incident.flows
+    incident.alerted_ms = now
+    incident.alerted_severity = min(incident.severity, incident.alerted_severity or Severity.LOW)
+    return Event(state, msgspec.structs.replace(incident))

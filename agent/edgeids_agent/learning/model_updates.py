@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgeids_agent.state.database import Store
-from edgeids_models.bundle import Bundle
+from edgeids_models.bundle import Bundle, Manifest
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.runtime.storage import write_atomically
@@ -16,9 +17,7 @@ from edgeids_streams.runtime.storage import write_atomically
 if TYPE_CHECKING:
     from edgeids_models.signing import Trust
 
-MOST_FLAGGED = 0.1  # Of the recent rows that the running model let pass.
-MOST_FLAGGED_ROWS = 0.35  # A table's rows name no host, so what corrections speak of cannot be left out.
-LEAST_FLAGGED = 20
+MIN_FLAGGED_TO_REFUSE = 20
 
 
 def load_trust(paths: Sequence[str]) -> "Trust | None":
@@ -32,7 +31,7 @@ def load_trust(paths: Sequence[str]) -> "Trust | None":
         raise UserError(f"cannot read the key {error.filename}: {error.strerror}") from None
 
 
-class Updates:
+class ModelUpdates:
     def __init__(
         self,
         base: Bundle,
@@ -43,7 +42,7 @@ class Updates:
         store: Store,
         problems: Problems,
     ) -> None:
-        self._trust, self._group, self._pin, self._store, self._problems = trust, group, pin, store, problems
+        self.trust, self._group, self._pin, self._store, self._problems = trust, group, pin, store, problems
         self._kind = base.manifest.kind
         self._files = folder / "model.signed", folder / "previous-model.signed"
         self._newest = store.note("versions", dict[str, int], {})
@@ -53,12 +52,12 @@ class Updates:
 
     def _saved(self, base: Bundle) -> Scorer | None:
         """The last model taken, which stands in for --model unless that is pinned or of another kind."""
-        if self._trust is None or base.manifest.version == self._pin:
+        if self.trust is None or base.manifest.version == self._pin:
             return None
         for path in filter(Path.exists, self._files):
             try:
                 message = path.read_bytes()
-                key_id, bundle = self._trust.bundle(message, self._group, self._kind, {})
+                key_id, bundle = self.trust.bundle(message, self._group, self._kind, {})
                 scorer = Scorer(bundle)
             except (UserError, OSError) as error:
                 self._problems.report("damaged_files", f"{path} is not used: {error}")
@@ -70,15 +69,15 @@ class Updates:
         self._newest = {key: version - 1 for key, version in self._newest.items()}
         return None
 
-    def offer(self, message: bytes, ordinary: Features | None) -> bool:
-        """Whether `scorer` is now the model in the message."""
+    def offer(self, message: bytes, ordinary: Features | None, max_flagged: float) -> bool:
+        """Whether `scorer` is now the model in the message. It may flag the share `max_flagged` of `ordinary`."""
         if not message or _digest(message) == self._running:  # A broker repeats it at each connection.
             return False
         try:
-            if self._trust is None:
+            if self.trust is None:
                 raise UserError("this agent has no --trust key")
-            key_id, bundle = self._trust.bundle(message, self._group, self._kind, self._newest)
-            scorer = self._tried(bundle, ordinary)
+            key_id, bundle = self.trust.bundle(message, self._group, self._kind, self._newest)
+            scorer = self._tried(bundle, ordinary, max_flagged)
         except UserError as error:
             self.declined = str(error)[:256]
             self._problems.report("refused_models", f"a model was refused: {error}")
@@ -89,22 +88,25 @@ class Updates:
         self.scorer, self._running, self.declined = scorer, _digest(message), None
         return True
 
-    def _tried(self, bundle: Bundle, ordinary: Features | None) -> Scorer:
+    def _tried(self, bundle: Bundle, ordinary: Features | None, max_flagged: float) -> Scorer:
         manifest = bundle.manifest
         if self._pin not in (None, manifest.version):
             raise UserError(f"version {manifest.version} is not {self._pin}, to which this agent is pinned")
-        if self._kind == "table" and not manifest.encoder.schema.items() <= self.scorer.manifest.encoder.schema.items():
+        if not self._is_read(manifest):
             raise UserError(f"version {manifest.version} takes columns that this agent does not read")
         scorer = Scorer(bundle)
         if ordinary and set(manifest.encoder.names) <= set(ordinary.names):
             flagged = int((scorer(ordinary).label > 0).sum())
-            if flagged > max(
-                LEAST_FLAGGED, len(ordinary) * (MOST_FLAGGED if self._kind == "flows" else MOST_FLAGGED_ROWS)
-            ):
+            if flagged > max(MIN_FLAGGED_TO_REFUSE, len(ordinary) * max_flagged):
                 raise UserError(
                     f"version {manifest.version} would flag {flagged} of {len(ordinary)} recent ordinary rows"
                 )
         return scorer
+
+    def _is_read(self, manifest: Manifest) -> bool:
+        """The readers were set up for the running model, and may keep only the columns that it takes."""
+        columns = self.scorer.expects(InputSpec()).schema
+        return columns is None or manifest.encoder.schema.items() <= columns.items()
 
     def _keep(self, message: bytes) -> None:
         current, previous = self._files

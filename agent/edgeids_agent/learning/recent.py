@@ -4,29 +4,38 @@ import zlib
 
 import numpy as np
 
-from edgeids_agent.detectors.pipeline import Scored
+from edgeids_agent.incidents.findings import ScoredRows
+from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.bundle import Arrays
 from edgeids_models.features.matrix import Features
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import Flows
 
 SIZE = 8192
-A_MINUTE = 30  # About so many of a busy host's flows are kept, so that it cannot push out the rest.
-MOST_A_BATCH = 1024
+HOST_ROWS_A_MINUTE = 30  # About so many of a busy host's flows are kept, so that it cannot push out the rest.
+MAX_ROWS_A_BATCH = 1024
 
 
-class Recent:
+class RecentRows:
     def __init__(self) -> None:
         self.columns: Arrays = {}
         self.names: tuple[str, ...] = ()
         self.count = 0
         self._rng = np.random.default_rng(0)
 
-    def add(self, scored: Scored) -> None:
-        features, flows = scored.features, scored.batch if isinstance(scored.batch, Flows) else None
+    def save(self) -> SavedState:
+        return SavedState({"recent": self.columns}, {"recent_names": self.names, "recent_count": self.count})
+
+    def restore(self, state: SavedState) -> None:
+        self.columns = state.tables.get("recent", {})
+        self.names = state.value("recent_names", tuple[str, ...], ())
+        self.count = state.value("recent_count", int, 0)
+
+    def add(self, scored: ScoredRows) -> None:
+        features = scored.features
+        flows = scored.flows
         busy = features["source_flows_minute"] if flows else 1
-        rows = np.flatnonzero(self._rng.random(len(features), np.float32) * busy < A_MINUTE)
-        rows = rows[:: len(rows) // MOST_A_BATCH + 1]
+        rows = np.flatnonzero(self._rng.random(len(features), np.float32) * busy < HOST_ROWS_A_MINUTE)
+        rows = rows[:: len(rows) // MAX_ROWS_A_BATCH + 1]
         new = {"values": features.values[:, rows].T, "label": scored.verdicts.label[rows]}
         new |= {f"word/{name}": column[rows].astype("U32") for name, column in features.words.items()}
         if flows:

@@ -5,11 +5,10 @@ import time
 import msgspec
 import numpy as np
 
-from edgeids_agent.detectors.pipeline import Scored
-from edgeids_models.bundle import Manifest
+from edgeids_agent.detectors.interface import BatchResult
+from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_models.features.matrix import Features
 from edgeids_streams.protocol.messages import Feedback, Samples
-from edgeids_streams.records.flows import SOME_ATTACK, Flows
 
 SHARES = {"alerted": 0.15, "uncertain": 0.15, "ordinary": 0.7}
 UNCERTAIN = 0.2
@@ -29,7 +28,7 @@ class Sampler:
         self._credited = self._flushed = time.monotonic()
         self._rng = np.random.default_rng()
 
-    def add(self, scored: Scored, manifest: Manifest) -> None:
+    def add(self, scored: ScoredRows, result: BatchResult) -> None:
         now, verdicts = time.monotonic(), scored.verdicts
         elapsed, self._credited = now - self._credited, now
         for reason, share in SHARES.items():
@@ -38,9 +37,7 @@ class Sampler:
             if room <= 0:
                 continue
             if reason == "ordinary":  # A fair draw of all that is not under an incident, novel or not.
-                wanted = (verdicts.label == 0) | verdicts.novel
-                for _, rows in scored.taken:
-                    wanted[rows] = False
+                wanted = ((verdicts.label == 0) | verdicts.novel) & ~result.under_incident(scored)
             else:
                 wanted = (
                     verdicts.label > 0 if reason == "alerted" else (verdicts.label == 0) & (verdicts.score > UNCERTAIN)
@@ -48,7 +45,7 @@ class Sampler:
             rows = np.sort(self._rng.permutation(np.flatnonzero(wanted))[:room])
             if len(rows):
                 self._credit[reason] -= len(rows) * self._row_bytes
-                labels = [manifest.classes[label] for label in verdicts.label[rows]]
+                labels = [scored.scorer.manifest.classes[label] for label in verdicts.label[rows]]
                 self._parts.append((scored.features.take(rows), labels, reason))
 
     def flush(self, model_version: int, now: bool = False) -> bytes | None:
@@ -68,19 +65,13 @@ class Sampler:
         return payload
 
 
-def mistakes(scored: Scored, manifest: Manifest, group: str) -> list[bytes]:
+def mistakes(scored: ScoredRows, true_classes: np.ndarray, group: str) -> list[bytes]:
     """Feedback on the rows that came with a true label and were scored otherwise."""
-    batch, given = scored.batch, scored.verdicts.label
-    if isinstance(batch, Flows):
-        truth = np.where(
-            batch.label == SOME_ATTACK,
-            np.where(given > 0, given, 1 + scored.verdicts.probabilities[1:].argmax(axis=0)),
-            batch.label,
-        )
-    else:
-        numbers = {name: number for number, name in enumerate(manifest.classes)}
-        truth = np.array([numbers.get(name, -1) for name in batch.label])
-    wrong = np.flatnonzero((truth >= 0) & (truth != given))
-    parts = (wrong[at : at + MAX_MISTAKES] for at in range(0, len(wrong), MAX_MISTAKES))
-    rows = (scored.features.take(part).to_message([manifest.classes[one] for one in truth[part]]) for part in parts)
-    return [msgspec.json.encode(Feedback(group=group, model_version=manifest.version, rows=one)) for one in rows]
+    manifest = scored.scorer.manifest
+    wrong = np.flatnonzero((true_classes >= 0) & (true_classes != scored.verdicts.label))
+    payloads = []
+    for start in range(0, len(wrong), MAX_MISTAKES):
+        part = wrong[start : start + MAX_MISTAKES]
+        rows = scored.features.take(part).to_message([manifest.classes[number] for number in true_classes[part]])
+        payloads.append(msgspec.json.encode(Feedback(group=group, model_version=manifest.version, rows=rows)))
+    return payloads

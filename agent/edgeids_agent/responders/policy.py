@@ -3,15 +3,14 @@
 import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 
 import msgspec
 import numpy as np
 
 from edgeids_agent.incidents.allowlist import AllowList
-from edgeids_agent.incidents.tracker import CONFIDENT
-from edgeids_streams.brokers.interface import checked_name
-from edgeids_streams.protocol.messages import Alert
+from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
+from edgeids_streams.protocol.alert import Alert, ExampleFlow
+from edgeids_streams.protocol.topics import checked_name
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import FLOW_CLASSES, PROTOCOL_NAMES, SCTP, TCP, UDP
@@ -20,7 +19,6 @@ from edgeids_streams.runtime.errors import UserError
 STALE_SECONDS = 300
 AFTERMATH_SECONDS = 120  # For so long after a block, a host's flows may still be ones that the block caused.
 ESSENTIAL_PORTS = (53, 67, 68, 547, 853, 1883, 8883, 9092, 9093)
-_PROTOCOLS = {name: number for number, name in PROTOCOL_NAMES.items()}
 
 
 class Match(msgspec.Struct, frozen=True):
@@ -91,23 +89,26 @@ class Policy:
         self, gateway: Gateway, alert: Alert, blocks: Sequence[Block], victims: Sequence[str], now: float
     ) -> Block:
         """`blocks` includes those that ended lately. Raises Refusal, or ValueError for a malformed alert."""
-        seen = datetime.fromisoformat(alert.timestamp).timestamp()
-        if alert["class"] not in FLOW_CLASSES[1:] or alert["subject"] == "victim" or alert["scope"]:
+        seen = alert.time
+        if alert.class_name not in FLOW_CLASSES[1:] or alert.about_victim or alert.scope or not alert.flow:
             raise Refusal("it names no offender of a known class")
-        if not float(alert["score"]) >= CONFIDENT:
+        if alert.score < CONFIDENT_SCORE:
             raise Refusal("its score is too low")
         if abs(now - seen) > STALE_SECONDS:
             raise Refusal("it is stale")
-        match = narrowest(alert)
-        if match.src not in gateway.networks and (match.dst or _address(alert.dest_ip)) not in gateway.networks:
+        match = narrowest(alert, alert.flow)
+        if (
+            match.src not in gateway.networks
+            and (match.dst or addresses.canonical(alert.dest_ip)) not in gateway.networks
+        ):
             raise Refusal(f"it is outside the networks of {gateway.name}")
         if match.src in victims:
             raise Refusal("that host is the victim of a flood")
         block = Block(
             match,
             gateway.name,
-            alert["alert_id"],
-            alert["class"],
+            alert.alert_id,
+            alert.class_name,
             now,
             self._until(match, gateway, alert, seen, blocks, now),
         )
@@ -126,16 +127,16 @@ class Policy:
         """A running block may widen, but keeps its end; and what it caused starts no new one."""
         until = now + self.seconds
         for earlier in (one for one in blocks if one.match.src == match.src and one.gateway == gateway.name):
-            if earlier.lifted and earlier.alert_id == alert["alert_id"]:
+            if earlier.lifted and earlier.alert_id == alert.alert_id:
                 raise Refusal("its block was lifted")
             if earlier.until > now and earlier.match.covers(match):
                 raise Refusal("it is already blocked")
-            if earlier.until > now and earlier.alert_id == alert["alert_id"]:
+            if earlier.until > now and earlier.alert_id == alert.alert_id:
                 until = earlier.until
             elif (
                 earlier.until <= now
                 and seen < earlier.until + AFTERMATH_SECONDS
-                and (earlier.match.covers(match) or earlier.alert_id == alert["alert_id"])
+                and (earlier.match.covers(match) or earlier.alert_id == alert.alert_id)
             ):
                 raise Refusal("it is a repeat, or comes of its last block")
         return until
@@ -157,21 +158,13 @@ class Policy:
         return "it is on the allow-list" if allowed.all() else None
 
 
-def narrowest(alert: Alert) -> Match:
+def narrowest(alert: Alert, flow: ExampleFlow) -> Match:
     """The offender, with the target and the service as far as the incident had only one of each."""
-    src, dst = _address(alert.src_ip), _address(alert.dest_ip)
+    src, dst = addresses.canonical(alert.src_ip), addresses.canonical(alert.dest_ip)
     if (":" in src) != (":" in dst):
         raise ValueError("its addresses are of two families")
-    proto = _PROTOCOLS.get(alert.proto) or int(alert.proto)
-    if not 0 <= proto <= 255:
-        raise ValueError("its protocol is out of range")
-    service = (
-        (proto, alert.dest_port if proto in (TCP, UDP, SCTP) else None) if alert["ports"] != "many" else (None, None)
-    )
+    proto = flow.proto
+    service = (proto, flow.dport if proto in (TCP, UDP, SCTP) else None) if alert.one_port else (None, None)
     # All of a host is blocked only if a handshake shows that the address is its own.
-    anywhere = alert["targets"] == "many" and (service[0] is not None or alert["handshake"] == "yes")
+    anywhere = not alert.one_target and (service[0] is not None or alert.handshake)
     return Match(src, None if anywhere else dst, *service)
-
-
-def _address(text: str) -> str:
-    return addresses.unpack(addresses.pack(text))

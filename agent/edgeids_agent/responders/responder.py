@@ -10,15 +10,14 @@ from typing import Any
 from edgeids_agent.devices import networks
 from edgeids_agent.devices.leases import Leases
 from edgeids_agent.incidents.allowlist import AllowList
-from edgeids_agent.incidents.tracker import ALLOWED, OPEN, REASSIGNED, RETRACTED, UPDATE
 from edgeids_agent.responders.ledger import Ledger
 from edgeids_agent.responders.policy import Block, Gateway, Policy, Refusal
-from edgeids_agent.telemetry.monitoring import Watchdog
 from edgeids_streams import brokers
-from edgeids_streams.brokers.interface import ALERTS, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import BrokerSettings, Session, Subscription
 from edgeids_streams.formats.recognition import InputSpec
-from edgeids_streams.protocol import messages
-from edgeids_streams.protocol.messages import Alert
+from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.alert import ONGOING_STATES, WITHDRAWN_STATES, Alert
+from edgeids_streams.protocol.topics import ALERTS
 from edgeids_streams.readers.reader import Reader
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import FLOW_CLASSES
@@ -27,6 +26,7 @@ from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
 from edgeids_streams.runtime.timers import Every
+from edgeids_streams.runtime.watchdog import Watchdog
 from edgeids_streams.sources.follow import Follower
 from edgeids_streams.sources.source import SourceContext
 
@@ -146,34 +146,32 @@ class Responder:
     def _take(self, sender: str | None, payload: bytes) -> None:
         """The broker's topic says who sent an alert. The local agent's file speaks for this gateway."""
         try:
-            alert = messages.parse(payload, Alert)
+            alert = eve.decode(payload)
             own = sender is None and not self._settings.gateway
-            gateway = self._gateways.get(
-                self._settings.name if own else sender if sender is not None else alert["agent"]
-            )
-            if gateway and alert["state"] in (RETRACTED, ALLOWED, REASSIGNED):
+            gateway = self._gateways.get(self._settings.name if own else sender if sender is not None else alert.agent)
+            if gateway and alert.state in WITHDRAWN_STATES:
                 self._lift(
-                    lambda block: (block.gateway, block.alert_id) == (gateway.name, alert["alert_id"]),
-                    f"its alert was {alert['state']}",
+                    lambda block: (block.gateway, block.alert_id) == (gateway.name, alert.alert_id),
+                    f"its alert was {alert.state}",
                 )
-            elif gateway and alert["state"] in ("", OPEN, UPDATE):
+            elif gateway and alert.state in ONGOING_STATES:
                 self._consider(gateway, alert)
             elif not gateway and sender not in ("fleet", "trainer"):
-                self._problems.report("foreign_alerts", f"{sender or alert['agent']!r} is not a --gateway to obey")
+                self._problems.report("foreign_alerts", f"{sender or alert.agent!r} is not a --gateway to obey")
         except (ValueError, OverflowError) as error:
             self._problems.report("bad_alerts", f"an alert was skipped: {error}")
 
     def _consider(self, gateway: Gateway, alert: Alert) -> None:
         now = time.time()
         self._victims = {host: until for host, until in list(self._victims.items())[-MAX_VICTIMS:] if until > now}
-        if alert["class"] == "flood":
+        if alert.class_name == "flood":
             self._victims[alert.dest_ip] = now + self._settings.block_seconds
         try:
             if self._ledger["paused"]:
                 raise Refusal("enforcement is paused")
             block = self._policy.decide(gateway, alert, self._ledger.blocks(), list(self._victims), now)
         except Refusal as refusal:
-            log.info("no block for alert %s: %s", alert["alert_id"], refusal)
+            log.info("no block for alert %s: %s", alert.alert_id, refusal)
             return
         self._ledger.add(block)
         verb = "blocking" if self._settings.enforce else "would block"

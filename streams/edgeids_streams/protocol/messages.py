@@ -143,39 +143,13 @@ class Status(Struct, kw_only=True):
         return sum(count for kind, count in self.problems.items() if kind.startswith("dropped"))
 
 
-class AlertBody(Struct):
-    severity: Annotated[int, Meta(ge=1, le=255)]
-    metadata: dict[str, list[str]]
-    rev: Count = 1
-    signature: str = ""
-
-
-class Alert(Struct):
-    """The parts of an EVE alert that our own subscribers read."""
-
-    timestamp: Text
-    alert: AlertBody
-    host: Text = ""
-    src_ip: Text = ""
-    dest_ip: Text = ""
-    dest_port: Annotated[int, Meta(ge=0, le=65535)] = 0
-    proto: Text = ""
-
-    def __post_init__(self) -> None:
-        if not 0 < len(self["alert_id"]) <= 64 or not self["class"]:
-            raise ValueError("its metadata lacks alert_id or class")
-
-    def __getitem__(self, key: str) -> str:
-        return next(iter(self.alert.metadata.get(key, ())), "")
-
-
-MAX_ALERT = 1 << 15
+MAX_STATUS = 1 << 15
 MAX_MESSAGE = 1 << 21
 
 
 def parse(payload: bytes, kind: type[M]) -> M:
     """Raises ValueError for anything that is not such a message."""
-    if len(payload) > (limit := MAX_ALERT if kind in (Alert, Status) else MAX_MESSAGE):
+    if len(payload) > (limit := MAX_STATUS if kind is Status else MAX_MESSAGE):
         raise ValueError(f"it is over the limit of {limit} bytes")
     try:
         return msgspec.json.decode(payload, type=kind)

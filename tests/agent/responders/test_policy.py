@@ -1,12 +1,10 @@
-from datetime import UTC, datetime
-
 import msgspec
 import pytest
 
 from edgeids_agent.incidents.allowlist import AllowList
 from edgeids_agent.responders import nftables
 from edgeids_agent.responders.policy import Gateway, Match, Policy, Refusal
-from edgeids_streams.protocol.messages import Alert, AlertBody
+from edgeids_streams.protocol.alert import Alert, ExampleFlow, Severity
 from edgeids_streams.records.addresses import Networks
 
 NOW, HOST, TARGET, ROUTER = 1_700_000_000, "10.0.0.66", "10.0.0.7", "10.0.0.1"
@@ -16,40 +14,38 @@ POLICY = Policy(
 )
 
 
-def decide(blocks=(), victims=(), now=NOW, seen=None, src=HOST, dst=TARGET, port=23, proto="TCP", **metadata):
-    usual = {"alert_id": "a", "class": "scan", "score": "0.99", "targets": "one", "ports": "one", "handshake": "no"}
-    body = AlertBody(1, {key: [value] for key, value in (usual | metadata).items()})
-    alert = Alert(datetime.fromtimestamp(seen or now, UTC).isoformat(), body, "gw", src, dst, port, proto)
+def decide(blocks=(), victims=(), now=NOW, seen=None, src=HOST, dst=TARGET, port=23, proto=6, **fields):
+    usual = {"alert_id": "a", "class_name": "scan", "score": 0.99, "severity": Severity.HIGH}
+    alert = Alert(time=seen or now, flow=ExampleFlow(src, dst, dport=port, proto=proto), **usual | fields)
     return POLICY.decide(GATEWAY, alert, blocks, victims, now)
 
 
 @pytest.mark.parametrize(
-    ("metadata", "match"),
+    ("fields", "match"),
     [
         ({}, Match(HOST, TARGET, 6, 23)),
-        ({"targets": "many"}, Match(HOST, None, 6, 23)),
-        ({"ports": "many"}, Match(HOST, TARGET)),
-        ({"targets": "many", "ports": "many"}, Match(HOST, TARGET)),
-        ({"targets": "many", "ports": "many", "handshake": "yes"}, Match(HOST)),
-        ({"proto": "ICMP"}, Match(HOST, TARGET, 1)),
+        ({"one_target": False}, Match(HOST, None, 6, 23)),
+        ({"one_port": False}, Match(HOST, TARGET)),
+        ({"one_target": False, "one_port": False}, Match(HOST, TARGET)),
+        ({"one_target": False, "one_port": False, "handshake": True}, Match(HOST)),
+        ({"proto": 1}, Match(HOST, TARGET, 1)),
     ],
 )
-def test_a_block_is_as_narrow_as_the_incident(metadata, match):
-    assert decide(**metadata).match == match
+def test_a_block_is_as_narrow_as_the_incident(fields, match):
+    assert decide(**fields).match == match
 
 
 @pytest.mark.parametrize(
     ("given", "why"),
     [
-        ({"class": "anomaly"}, "no offender"),
-        ({"class": "flood", "subject": "victim"}, "no offender"),
-        ({"score": "0.7"}, "too low"),
-        ({"score": "nan"}, "too low"),
+        ({"class_name": "anomaly"}, "no offender"),
+        ({"class_name": "flood", "about_victim": True}, "no offender"),
+        ({"score": 0.7}, "too low"),
         ({"seen": NOW - 900}, "stale"),
         ({"src": "10.9.9.9", "dst": "10.9.9.8"}, "outside the networks"),
         ({"src": ROUTER}, "address is protected"),
-        ({"dst": ROUTER, "ports": "many"}, "target is protected"),
-        ({"targets": "many", "port": 53}, "service is protected"),
+        ({"dst": ROUTER, "one_port": False}, "target is protected"),
+        ({"one_target": False, "port": 53}, "service is protected"),
         ({"src": "10.0.0.99"}, "allow-list"),
         ({"victims": [HOST]}, "victim of a flood"),
     ],
@@ -61,7 +57,7 @@ def test_what_is_never_blocked(given, why):
 
 def test_a_block_may_widen_but_nothing_that_it_causes_renews_it():
     first = decide()
-    assert decide([first], now=NOW + 100, targets="many").until == first.until
+    assert decide([first], now=NOW + 100, one_target=False).until == first.until
     for later in ({"now": NOW + 100}, {"now": NOW + 650}, {"now": NOW + 650, "alert_id": "b"}):
         with pytest.raises(Refusal):
             decide([first], **later)
@@ -79,7 +75,7 @@ def test_blocks_are_capped_in_rate_and_number():
 
 
 def test_alert_text_never_reaches_the_firewall():
-    for hostile in ({"src": "10.0.0.66 }; flush ruleset"}, {"proto": "6; flush ruleset"}, {"dst": "$(reboot)"}):
+    for hostile in ({"src": "10.0.0.66 }; flush ruleset"}, {"dst": "$(reboot)"}):
         with pytest.raises(ValueError):
             decide(**hostile)
     assert "flush" not in nftables.script([decide(alert_id="}; flush ruleset")], NOW)

@@ -6,8 +6,8 @@ from pathlib import Path
 import flask
 import waitress
 
-from edgeids_agent.telemetry.monitoring import host_and_port
 from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.listening import host_and_port
 from edgeids_streams.runtime.problems import log
 from edgeids_trainer.console import access, api, pages
 from edgeids_trainer.store.database import Store

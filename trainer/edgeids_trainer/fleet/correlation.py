@@ -1,13 +1,13 @@
 """Raises a fleet alert when several gateways have incidents of one class, or with one outside address. No I/O."""
 
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
 from edgeids_agent.devices.networks import PRIVATE
-from edgeids_agent.incidents.tracker import incident_id
+from edgeids_agent.incidents.incident import incident_id
+from edgeids_agent.incidents.kinds import class_kind
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import ONGOING_STATES, Alert, Severity
 from edgeids_streams.records import addresses
@@ -84,7 +84,7 @@ class Correlation:
             time=sighting.time,
             first_seen=first_seen,
             signature=f"edgeids: {'one address' if sighting.address else sighting.label} on several gateways",
-            signature_id=9_100_100 + zlib.crc32(sighting.label.encode()) % 9900,
+            signature_id=class_kind(sighting.label).signature_id,
             category="Misc Attack",
             reason=f"{sighting.address or sighting.label} on {len(seen)} gateways within {self.window:,.0f} s",
             score=1.0,

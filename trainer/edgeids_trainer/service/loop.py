@@ -10,9 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgeids_agent.incidents import eve
 from edgeids_agent.telemetry.health import Silences
-from edgeids_agent.telemetry.monitoring import Watchdog
 from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import (
     ALERTS,
@@ -24,15 +22,15 @@ from edgeids_streams.brokers.interface import (
     Session,
     Subscription,
 )
-from edgeids_streams.protocol import messages
+from edgeids_streams.protocol import eve, messages
 from edgeids_streams.protocol.alert import Alert
-from edgeids_streams.protocol.eve import decode as decode_alert
 from edgeids_streams.protocol.messages import Feedback, Samples, Status
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
 from edgeids_streams.runtime.timers import Every
+from edgeids_streams.runtime.watchdog import Watchdog
 from edgeids_trainer.fleet.correlation import Correlation
 from edgeids_trainer.fleet.thinning import Thinning
 from edgeids_trainer.keys import PUBLIC, signing_key
@@ -43,7 +41,7 @@ from edgeids_trainer.store.database import Store
 
 TRAINER = "trainer"  # The name under which it raises alerts.
 _PARSERS: dict[str, Callable[[bytes], object]] = {
-    ALERTS: decode_alert,
+    ALERTS: eve.decode,
     STATUS: partial(messages.parse, kind=Status),
     SAMPLES: partial(messages.parse, kind=Samples),
     FEEDBACK: partial(messages.parse, kind=Feedback),
@@ -188,12 +186,9 @@ class Trainer:
         if events := self._silences.check(silent):
             self._store.set_note("silences", self._silences.state())
             for event in events:
-                alert = eve.record(
-                    event,
-                    versions.current_version(self._store),
-                    {"group": self._settings.group},
-                )
-                self._broker.publish(ALERTS, TRAINER, msgspec.json.encode(alert))
+                alert = event.to_alert(versions.current_version(self._store))
+                alert.group = self._settings.group
+                self._broker.publish(ALERTS, TRAINER, eve.encode(alert))
 
     def _check_sent(self, receipt: Future[None]) -> None:
         if error := receipt.exception():

@@ -1,0 +1,59 @@
+"""Turns incidents' events into alerts, and spools each for the broker and the outputs."""
+
+from collections.abc import Sequence
+
+from edgeids_agent.connections import Connections
+from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.devices.leases import Leases
+from edgeids_agent.incidents.explanations import explain
+from edgeids_agent.incidents.history import IncidentHistory
+from edgeids_agent.incidents.incident import Event
+from edgeids_agent.settings import AgentSettings
+from edgeids_agent.state.spool import BROKER, Spool
+from edgeids_agent.telemetry.health import HEALTH
+from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.alert import Alert, Severity
+from edgeids_streams.protocol.topics import ALERTS
+
+
+class Announcer:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        pipeline: Pipeline,
+        history: IncidentHistory,
+        leases: Leases,
+        connections: Connections,
+        spool: Spool,
+    ) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._history = history
+        self._leases = leases
+        self._connections = connections
+        self._spool = spool
+
+    def announce(self, events: Sequence[Event]) -> None:
+        alerts = [(event, self._alert(event)) for event in events]
+        explain(
+            [(alert, self._history.record(event)) for event, alert in alerts if alert.class_name != HEALTH.class_name],
+            self._pipeline.scorer,
+        )
+        for event, alert in alerts:
+            payload = eve.encode(alert)
+            self._spool.add(BROKER, ALERTS, self._connections.sender(alert.gateway), payload)
+            # An output that heard of an incident also hears of its end, even if it has become milder.
+            severity = min(alert.severity, event.incident.alerted_severity or Severity.LOW)
+            for output in self._connections.outputs:
+                if severity <= output.severity:
+                    self._spool.add(output.label, ALERTS, "", payload)
+
+    def _alert(self, event: Event) -> Alert:
+        alert = event.to_alert(self._pipeline.model_version)
+        alert.agent = self._settings.name
+        alert.group = self._settings.group
+        lease = self._leases.known.get(alert.host)
+        if lease and alert.gateway == self._settings.name:
+            alert.mac = lease.mac
+            alert.hostname = lease.hostname
+        return alert

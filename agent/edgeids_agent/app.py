@@ -1,0 +1,101 @@
+"""Builds an agent from its settings. This is the only place where its parts are wired together."""
+
+import sys
+from collections.abc import Callable
+
+from edgeids_agent.announcer import Announcer
+from edgeids_agent.checkpointer import Checkpointer
+from edgeids_agent.connections import Connections
+from edgeids_agent.detectors.registry import build_pipeline
+from edgeids_agent.devices.leases import Lease, Leases
+from edgeids_agent.devices.networks import own_addresses, resolve
+from edgeids_agent.housekeeping import Housekeeping
+from edgeids_agent.incidents.allowlist import Rule
+from edgeids_agent.incidents.history import IncidentHistory
+from edgeids_agent.incidents.suppression import Suppression
+from edgeids_agent.learning.labels import Corrections
+from edgeids_agent.learning.learner import Learner
+from edgeids_agent.learning.model_updates import ModelUpdates, load_trust
+from edgeids_agent.learning.recent import RecentRows
+from edgeids_agent.loop import Loop
+from edgeids_agent.settings import AgentSettings
+from edgeids_agent.state import checkpoint
+from edgeids_agent.state.database import Store
+from edgeids_agent.state.spool import Spool
+from edgeids_agent.telemetry.activity import Activity
+from edgeids_agent.telemetry.metrics import Metrics
+from edgeids_agent.telemetry.status import StatusReporter
+from edgeids_models.bundle import Bundle
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.runtime.allocator import share_and_keep_memory
+from edgeids_streams.runtime.problems import Problems, log
+from edgeids_streams.runtime.storage import claim
+
+THREAD_SWITCH_SECONDS = 0.001  # By default, an alert would wait 5 ms for the thread that sends it.
+
+
+def run_agent(settings: AgentSettings, stopping: Callable[[], bool]) -> None:
+    share_and_keep_memory()
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
+    problems = Problems()
+    with claim(settings.state_dir, "agent"):
+        loop = _build(settings, problems)
+        log.info("agent %s is running model version %d", settings.name, loop.pipeline.model_version)
+        loop.run(stopping)
+    log.info("stopped after %d flows; %s", loop.activity.records, problems.summary())
+
+
+def _build(settings: AgentSettings, problems: Problems) -> Loop:
+    folder = settings.state_dir
+    base = Bundle.load(settings.detection.model)
+    trust = load_trust(settings.trust)
+    store = Store(folder / "agent.db", problems)
+    updates = ModelUpdates(base, trust, settings.group, settings.pin, folder, store, problems)
+    pipeline = build_pipeline(
+        settings.detection,
+        updates.scorer,
+        problems,
+        send_updates=True,
+        suppression=Suppression(store, enabled=settings.quieting),
+        own_traffic=_own_traffic(settings),
+    )
+    history = IncidentHistory(store)
+    recent = RecentRows()
+    leases = Leases(settings.leases, problems, store.note("leases", dict[str, Lease], {}))
+    activity = Activity()
+
+    checkpoint_path = folder / "windows.zip"
+    saved = checkpoint.load(checkpoint_path, problems)
+    pipeline.restore(saved)
+    pipeline.tracker.restore(history.open_incidents())
+    recent.restore(saved)
+
+    input_spec = pipeline.main.input_spec(settings.expected)
+    connections = Connections(settings, input_spec, saved, pipeline.model_version, problems)
+    spool = Spool(store, connections.destinations(), int(settings.spool_mb * 2**20), problems, connections.inbox.wake)
+    corrections = Corrections(pipeline, history, recent, store)
+    learner = Learner(settings, pipeline, updates, corrections, recent, spool, connections.sender)
+    status = StatusReporter(settings, pipeline, updates, activity, spool, connections.broker)
+    return Loop(
+        connections=connections,
+        pipeline=pipeline,
+        history=history,
+        announcer=Announcer(settings, pipeline, history, leases, connections, spool),
+        learner=learner,
+        housekeeping=Housekeeping(settings, pipeline, learner, leases, activity, connections, store),
+        store=store,
+        spool=spool,
+        checkpointer=Checkpointer(checkpoint_path, pipeline, recent, history, connections, store),
+        activity=activity,
+        status=status,
+        metrics=Metrics(settings.metrics, status.status),
+    )
+
+
+def _own_traffic(settings: AgentSettings) -> list[Rule]:
+    """Rules for this machine's traffic to its brokers: an agent that retries one looks like a bot calling home."""
+    return [
+        Rule(Networks(own_addresses()), Networks(resolve(host)), port)
+        for broker in settings.all_brokers
+        for host, port in broker.servers
+    ]

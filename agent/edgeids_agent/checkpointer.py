@@ -1,0 +1,53 @@
+"""Decides when the agent's state is saved, and gathers it from the parts that own it."""
+
+from pathlib import Path
+
+from edgeids_agent.connections import Connections
+from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.incidents.history import IncidentHistory
+from edgeids_agent.learning.recent import RecentRows
+from edgeids_agent.state import checkpoint
+from edgeids_agent.state.checkpoint import SavedState
+from edgeids_agent.state.database import Store
+from edgeids_streams.runtime.timers import Every
+
+CHECKPOINT_SECONDS = 300
+FIRST_CHECKPOINT_SECONDS = 60
+
+
+class Checkpointer:
+    def __init__(
+        self,
+        path: Path,
+        pipeline: Pipeline,
+        recent: RecentRows,
+        history: IncidentHistory,
+        connections: Connections,
+        store: Store,
+    ) -> None:
+        self._path = path
+        self._pipeline = pipeline
+        self._recent = recent
+        self._history = history
+        self._connections = connections
+        self._store = store
+        self._timer = Every(CHECKPOINT_SECONDS, first=FIRST_CHECKPOINT_SECONDS)
+        self._saved_at = self._progress()
+
+    def save_if_due(self) -> None:
+        if self._timer.due():
+            self.save()
+
+    def save(self) -> None:
+        """Writes nothing if no input has come since the last time."""
+        progress = self._progress()
+        if progress == self._saved_at:
+            return
+        self._history.save()
+        self._store.commit()
+        state = SavedState.join([self._pipeline.save(), self._recent.save(), self._connections.save()])
+        checkpoint.save(self._path, state, self._pipeline.context.problems)
+        self._saved_at = progress
+
+    def _progress(self) -> tuple[int, SavedState]:
+        return self._pipeline.batches, self._connections.save()

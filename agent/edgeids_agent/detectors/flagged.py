@@ -1,0 +1,93 @@
+"""The flows that the model flagged, and the kind of incident that each is evidence for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeids_agent.detectors import flow_kinds
+from edgeids_agent.detectors.flow_kinds import ANOMALY, DISTRIBUTED_FLOOD, FLOOD, PROBING, SCAN
+from edgeids_models.features.matrix import Features
+from edgeids_models.inference.scorer import Verdicts
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.hash_table import address_key, mix
+
+CROWD_MIN_SOURCES = 8  # A minute, to one host.
+FLOOD_MIN_SOURCES = 500  # A minute, to one host. Whatever each is flagged as, together they are a flood.
+BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
+
+_ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
+_CLASS_NAMES = flow_kinds.by_number(lambda kind: kind.class_name, object)
+
+
+@dataclass(kw_only=True)
+class FlaggedFlows:
+    """Columns, with an entry for each flagged row of one batch."""
+
+    rows: np.ndarray
+    flows: Flows
+    kind: np.ndarray  # The kind's number.
+    score: np.ndarray
+    clock_ms: np.ndarray
+    inbound: np.ndarray
+    sweeps: np.ndarray  # Its source spreads over hosts more than over ports.
+    subject: np.ndarray  # A hash of the host that its incident is about.
+    target: np.ndarray  # A hash of its destination.
+
+    def __getitem__(self, wanted: np.ndarray) -> "FlaggedFlows":
+        return self if wanted.all() else FlaggedFlows(**{name: column[wanted] for name, column in vars(self).items()})
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def class_names(self) -> np.ndarray:
+        return _CLASS_NAMES[self.kind]
+
+    @property
+    def incident_key(self) -> np.ndarray:
+        return mix(self.subject, self.kind.astype(np.uint64))
+
+    @property
+    def behaviour(self) -> np.ndarray:
+        """What suppression knows each flow by: a hash of its host, its kind, its target and its port.
+
+        A sweep's targets vary by nature, and so do a port scan's ports, so each goes without that part.
+        """
+        scans = self.kind == SCAN.number
+        any_target = scans & self.sweeps
+        any_port = scans & ~self.sweeps | (self.kind == PROBING.number)
+        port = self.flows.protocol_and_port.astype(np.uint64)
+        return mix(self.incident_key, self.target * ~any_target, port * ~any_port)
+
+
+def flagged_flows(
+    flows: Flows, features: Features, verdicts: Verdicts, clock_ms: np.ndarray, gateway: str, local: Networks
+) -> FlaggedFlows:
+    rows = np.flatnonzero(verdicts.label)
+    flows = flows[rows]
+    kind = np.where(verdicts.novel[rows], ANOMALY.number, flow_kinds.KIND_OF_CLASS[verdicts.label[rows]])
+    inbound = local.holds(flows.dst) & ~local.holds(flows.src)
+
+    own_flows = np.maximum(features["service_flows_minute"][rows], features["pair_ports_minute"][rows])
+    sources = features["target_sources_minute"][rows]
+    in_crowd = (sources >= CROWD_MIN_SOURCES) & (2 * own_flows < features["target_flows_minute"][rows])
+    ignored = (flows.dst_packets == 0) | flows.failed & (own_flows < BACKGROUND_MAX_FLOWS)
+    kind[inbound & ignored & (kind != FLOOD.number)] = PROBING.number
+    kind[in_crowd & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = DISTRIBUTED_FLOOD.number
+
+    target = address_key(gateway, flows.dst)
+    flagged = FlaggedFlows(
+        rows=rows,
+        flows=flows,
+        kind=kind,
+        score=verdicts.score[rows],
+        clock_ms=clock_ms[rows],
+        inbound=inbound,
+        sweeps=features["source_hosts_minute"][rows] >= features["pair_ports_minute"][rows],
+        subject=np.where(_ABOUT_VICTIM[kind], target, address_key(gateway, flows.src)),
+        target=target,
+    )
+    # Multicast and broadcast can flood, but reach no one host to scan, guess at or obey.
+    floods = (kind == FLOOD.number) | (kind == DISTRIBUTED_FLOOD.number)
+    return flagged[(features["to_group"][rows] == 0) | floods]

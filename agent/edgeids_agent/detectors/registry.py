@@ -1,0 +1,50 @@
+"""Which detectors there are, and the pipeline that `scan`, `evaluate` and the agent all make of them."""
+
+from collections.abc import Sequence
+
+from edgeids_agent.detectors.flows import FlowDetector
+from edgeids_agent.detectors.interface import Detector, DetectorContext, ModelDetector
+from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.detectors.tables import TableDetector
+from edgeids_agent.devices.networks import local_networks
+from edgeids_agent.incidents.allowlist import AllowList, Rule
+from edgeids_agent.incidents.kinds import KINDS
+from edgeids_agent.incidents.suppression import Suppression
+from edgeids_agent.incidents.tracker import IncidentTracker
+from edgeids_agent.settings import DetectionSettings
+from edgeids_models.inference.scorer import Scorer
+from edgeids_streams.records.flows import BENIGN
+from edgeids_streams.runtime.problems import Problems
+
+# By the kind of input that a bundle's manifest names.
+MODEL_DETECTORS: dict[str, type[ModelDetector]] = {"flows": FlowDetector, "table": TableDetector}
+# These run after it, in this order.
+DETECTORS: tuple[type[Detector], ...] = ()
+
+
+def class_names() -> list[str]:
+    """The classes of all the registered kinds."""
+    return list(dict.fromkeys([BENIGN, *(kind.class_name for kind in KINDS.values())]))
+
+
+def build_pipeline(
+    settings: DetectionSettings,
+    scorer: Scorer,
+    problems: Problems,
+    *,
+    send_updates: bool = False,
+    suppression: Suppression | None = None,
+    own_traffic: Sequence[Rule] = (),
+    detectors: Sequence[type[Detector]] = DETECTORS,
+) -> Pipeline:
+    classes = list(dict.fromkeys([*scorer.manifest.classes, *class_names()]))
+    context = DetectorContext(
+        settings=settings,
+        local=local_networks(settings.local),
+        allowed=AllowList(classes, settings.allow, settings.allow_file, own_traffic),
+        suppression=Suppression() if suppression is None else suppression,
+        tracker=IncidentTracker(problems, settings.quiet_after, send_updates),
+        problems=problems,
+    )
+    main = MODEL_DETECTORS[scorer.manifest.kind](context)
+    return Pipeline(context, scorer, main, [detector(context) for detector in detectors])

@@ -1,0 +1,76 @@
+"""Publishes the agent's status: at each heartbeat, each connection, and each change that an operator waits for."""
+
+import time
+from typing import Literal
+
+import msgspec
+
+from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.learning.model_updates import ModelUpdates
+from edgeids_agent.settings import AgentSettings
+from edgeids_agent.state.spool import Spool
+from edgeids_agent.telemetry.activity import Activity
+from edgeids_streams.brokers.interface import Broker
+from edgeids_streams.protocol.messages import Status
+from edgeids_streams.protocol.topics import STATUS
+from edgeids_streams.runtime.timers import Every
+
+HEARTBEAT_SECONDS = 30
+
+
+class StatusReporter:
+    def __init__(
+        self,
+        settings: AgentSettings,
+        pipeline: Pipeline,
+        updates: ModelUpdates,
+        activity: Activity,
+        spool: Spool,
+        broker: Broker | None,
+    ) -> None:
+        self._settings = settings
+        self._pipeline = pipeline
+        self._updates = updates
+        self._activity = activity
+        self._spool = spool
+        self._broker = broker
+        self._problems = pipeline.context.problems
+        self._heartbeat = Every(HEARTBEAT_SECONDS)
+        self._records_at_heartbeat = 0
+        self._rate = 0.0
+        self._published: object = None
+
+    def status(self, state: Literal["online", "stopped"] = "online") -> Status:
+        return Status(
+            state=state,
+            group=self._settings.group,
+            time=round(time.time(), 3),
+            model_version=self._pipeline.model_version,
+            takes_models=bool(self._settings.trust),
+            pinned=self._settings.pin,
+            declined=self._updates.declined,
+            flows=self._activity.records,
+            rate=round(self._rate, 2),
+            lag=round(self._activity.lag_seconds, 3),
+            incidents=len(self._pipeline.tracker.open),
+            spool=max(self._spool.size, 0),
+            problems=dict(self._problems.counts),
+        )
+
+    def publish_if_due(self, state: Literal["online", "stopped"] = "online") -> None:
+        if not (self._broker and self._broker.connected):
+            return
+        awaited = (
+            state,
+            self._pipeline.model_version,
+            self._updates.declined,
+            self._broker.connections,
+            len(self._problems.counts),
+        )
+        if self._heartbeat.due():
+            self._rate = (self._activity.records - self._records_at_heartbeat) / self._heartbeat.elapsed
+            self._records_at_heartbeat = self._activity.records
+        elif awaited == self._published:
+            return
+        self._published = awaited
+        self._broker.publish(STATUS, self._settings.name, msgspec.json.encode(self.status(state)), retain=True)
