@@ -20,8 +20,8 @@ lint: .venv/ready
 faults: .venv/ready  ## The long forms of the fault tests.
 	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest tests/system/test_faults.py $(ARGS)
 
-bundle: .venv/ready  ## Rebuilds the built-in bundle and its kit. The number of threads would change the last digits.
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m edgeids_trainer.training.builtin $(DATA)/captures
+bundle: .venv/ready  ## Rebuilds the built-in bundle and its kit.
+	$(BIN)/python -m edgeids_trainer.training.builtin $(DATA)/captures
 
 benchmark: .venv/ready
 	$(INSTALL) --group benchmark

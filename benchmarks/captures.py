@@ -2,30 +2,23 @@
 
 python -m benchmarks.captures FOLDER [--model BUNDLE]
 
-FOLDER is the one that the built-in bundle is trained on. With --model nothing is trained or left out.
+FOLDER is the attack that the built-in bundle is trained on. With --model nothing is trained or left out.
 """
 
 import argparse
-import os
 from pathlib import Path
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"  # As `make bundle` and `edgeids train` have it.
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from edgeids_agent.detectors.pipeline import Detector
 from edgeids_agent.devices.networks import PRIVATE
-from edgeids_agent.incidents.allowlist import AllowList
-from edgeids_agent.incidents.tracker import Incidents
 from edgeids_models.bundle import Bundle
-from edgeids_models.features import per_flow
+from edgeids_models.features.registry import Group, names_in
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.records.addresses import Networks
-from edgeids_streams.records.flows import FLOW_CLASSES
-from edgeids_streams.runtime.problems import Problems
-from edgeids_trainer.datasets import examples
+from edgeids_trainer.datasets.flow_examples import from_flows
 from edgeids_trainer.evaluation import outcomes
+from edgeids_trainer.evaluation.detection import detect
 from edgeids_trainer.options import SITES, Options
 from edgeids_trainer.training import builtin, kit
 
@@ -40,23 +33,24 @@ class Forest:
     def __init__(self, training, manifest):
         self.manifest = manifest
         self._forest = RandomForestClassifier(100, min_samples_leaf=3, max_samples=0.1, random_state=0)
-        self._forest.fit(training.features.rows(per_flow.NAMES).T, training.label)
+        self._forest.fit(training.features.rows(names_in(Group.FLOW)).T, training.label)
 
     def __call__(self, features):
-        probabilities = self._forest.predict_proba(features.rows(per_flow.NAMES).T).T
+        probabilities = self._forest.predict_proba(features.rows(names_in(Group.FLOW)).T).T
         score = 1 - probabilities[0]
         label = (1 + probabilities[1:].argmax(axis=0)) * (score >= self.manifest.threshold)
         return Verdicts(label, score, np.zeros(len(score), bool), probabilities)
 
 
 def report(name, scorer, flows):
-    detector = Detector(scorer, Incidents(Problems()), LOCAL, AllowList(FLOW_CLASSES))
-    outcome = outcomes.run(flows, detector, LOCAL)
-    flagged = outcome.verdicts.label > 0
+    detected = detect(flows, scorer)
+    outcome = outcomes.outcome(flows, detected.incidents, LOCAL)
+    flagged = detected.verdicts.label > 0
     shares = [f"{flagged[rows].mean():.2%}" if rows.any() else "-" for rows in (flows.label > 0, flows.label == 0)]
     named = [
-        f"{one.label} " + (f"{one.seconds:.0f} s, {one.flows_before} flows" if one.flows_before else "missed")
-        for one in outcome.attacks
+        f"{attack.label} "
+        + (f"{attack.seconds:.0f} s, {attack.flows_before} flows" if attack.flows_before else "missed")
+        for attack in outcome.attacks
     ]
     named += [f"{outcome.outsider_incidents} incidents on outsiders"] * bool(outcome.outsiders)
     print(f"| {name} | {'; '.join(named)} | {len(outcome.false_incidents)} | {' | '.join(shares)} |", flush=True)
@@ -75,7 +69,7 @@ def left_out(everything, paths, path, cache, seed):
 
 
 def fold(path):
-    """The devices' set-ups are from one network, so they are left out together."""
+    """The devices' set-ups are from attack network, so they are left out together."""
     return path.parent.name if path.suffixes[0] == ".pcap" else path.name.partition(".")[0]
 
 
@@ -89,7 +83,7 @@ def main():
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     captures, scorers, current = builtin.captures(arguments.folder), {}, None
-    everything = None if arguments.model else examples.from_flows(list(captures.values()), SITES, arguments.seed)
+    everything = None if arguments.model else from_flows(list(captures.values()), SITES, arguments.seed)
     print("| Capture | First alert | False incidents | Attack flows flagged | Benign flows flagged |")
     for path, flows in captures.items():
         if arguments.only and fold(path) not in arguments.only:
@@ -104,7 +98,7 @@ def main():
             flows.label = np.where(NMAP_SCANNER.holds(flows.src) & (flows.start >= NMAP_START), 1, flows.label)
         for suffix, scorer in scorers.items():
             outcome = report(path.name.partition(".")[0] + suffix, scorer, flows)
-            for incident in outcome.false_incidents + outcome.other_incidents if not suffix else ():
+            for incident in outcome.false_incidents + outcome.unlabelled_incidents if not suffix else ():
                 print(f"    {incident.flow.src} {incident.label}: {incident.reason}")
 
 

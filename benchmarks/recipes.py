@@ -69,10 +69,11 @@ def peer(name, train, test):
     from sklearn.ensemble import RandomForestClassifier
 
     def matrix(features):
-        words = [
-            np.searchsorted(np.unique(train.features.words[key]), column) for key, column in features.words.items()
+        categoricals = [
+            np.searchsorted(np.unique(train.features.categoricals[key]), column)
+            for key, column in features.categoricals.items()
         ]
-        return np.nan_to_num(np.vstack([features.values, *words]).T).clip(-1e30, 1e30)
+        return np.nan_to_num(np.vstack([features.values, *categoricals]).T).clip(-1e30, 1e30)
 
     model = (
         LGBMClassifier(n_jobs=1, reg_lambda=1, verbose=-1)
@@ -128,7 +129,7 @@ def main():
                 arguments.results.write_text(json.dumps(kept))
         results = [kept[f"{data}/{name}/{seed}"] for seed in range(seeds)]
         cells = [
-            form.format(np.mean([one[key] for one in results])) if key in results[0] else ""
+            form.format(np.mean([result[key] for result in results])) if key in results[0] else ""
             for key, form in shown.items()
         ]
         print(f"| {data} | {name} | {seeds} | {' | '.join(cells)} |", flush=True)

@@ -22,7 +22,7 @@ from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.netflow.decoder import Exporter
 from edgeids_streams.readers.files import read_file
 from edgeids_streams.runtime.problems import Problems
-from edgeids_trainer.datasets.examples import flow_features
+from edgeids_trainer.datasets.replay import flow_features
 from tests import formats
 from tests.builders import read
 from tests.services.processes import EDGEIDS

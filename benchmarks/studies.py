@@ -11,7 +11,9 @@ import numpy as np
 from benchmarks.measuring import row
 from benchmarks.recipes import KDD, SETS, UNSW, load
 from edgeids_models.bundle import TREE
-from edgeids_models.inference.scorer import Scorer, descend, impute
+from edgeids_models.inference.imputer import impute
+from edgeids_models.inference.scorer import Scorer
+from edgeids_models.inference.tree import find_leaves
 from edgeids_trainer.algorithms.imputation import fit_imputer
 from edgeids_trainer.algorithms.scaling import fit_encoder
 from edgeids_trainer.options import Options
@@ -33,8 +35,8 @@ def stream(folder):
         scorer, given, spared, last, rounds = Scorer(first), np.zeros(len(test), int), 0, 0, 0
         for end in range(STEP, len(test) + STEP, STEP):
             part, tree = quantized[:, end - STEP : end], scorer.bundle.arrays(TREE)
-            given[end - STEP : end] = scorer.judge(part).label
-            spared += tree["screens"][descend(part, tree)].sum()
+            given[end - STEP : end] = scorer.predict(part).label
+            spared += tree["screens"][find_leaves(part, tree)].sum()
             wrong = np.flatnonzero(given[:end] != test.label[:end])
             if (wrong >= last).sum() >= errors:
                 own = source == "its own labels"

@@ -9,7 +9,7 @@ import msgspec
 
 from edgeids_streams.brokers.interface import Subscription
 from edgeids_streams.protocol.messages import Samples
-from edgeids_trainer.datasets.examples import flow_features
+from edgeids_trainer.datasets.replay import flow_features
 from tests.builders import flows
 from tests.conftest import on_kafka, on_mqtt
 from tests.services.processes import EDGEIDS, until

@@ -9,7 +9,7 @@ _BLOCK_CELLS = 1 << 17  # Products are made in blocks that stay in the cache.
 
 
 class Centroids:
-    """Groups of points on the encoder's levels, or on the first so many of them.
+    """Groups of points in the space of the quantized inputs, or of the first so many of them.
 
     All terms are whole numbers that float32 holds exactly, so no result depends on the order of the sums,
     and so none on the batch size or the processor.
@@ -18,7 +18,8 @@ class Centroids:
     def __init__(self, centres: np.ndarray, group: np.ndarray | None = None) -> None:
         group = np.zeros(len(centres), int) if group is None else group
         points = centres[group.argsort(kind="stable")].astype(np.float32)
-        self._doubled, self._lengths = -2 * points, (points**2).sum(axis=1, keepdims=True)
+        self._doubled = -2 * points
+        self._squared_norms = (points**2).sum(axis=1, keepdims=True)
         ends = np.bincount(group).cumsum().tolist()
         self._groups = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
@@ -29,29 +30,14 @@ class Centroids:
         """For each group, the squared distance from each column to its nearest point, on a scale of 0 to 1."""
         quantized = quantized[: self._doubled.shape[1]]
         found = np.empty((len(self), quantized.shape[1]), np.float32)
-        step = max(_BLOCK_CELLS // len(self._lengths), 64)
+        step = max(_BLOCK_CELLS // len(self._squared_norms), 64)
         for at in range(0, quantized.shape[1], step):
             partial = self._doubled @ quantized[:, at : at + step]
-            partial += self._lengths
+            partial += self._squared_norms
             for row, group in zip(found, self._groups, strict=True):
                 partial[group].min(axis=0, out=row[at : at + step])
         found += np.einsum("ij,ij->j", quantized, quantized)
         return np.maximum(found, 0) / np.float32(255**2)
-
-
-class NoveltyDetector:
-    """Centres of benign traffic. `emphasis` shrinks the inputs that vary much among benign rows."""
-
-    def __init__(self, centres: np.ndarray, emphasis: np.ndarray | None = None) -> None:
-        self._centres, self._emphasis = Centroids(centres), emphasis
-
-    def distance(self, quantized: np.ndarray) -> np.ndarray:
-        return self._centres.nearest(emphasised(quantized, self._emphasis))[0]
-
-
-def emphasised(quantized: np.ndarray, emphasis: np.ndarray | None) -> np.ndarray:
-    """Inputs with no emphasis are left out."""
-    return quantized if emphasis is None else np.rint(quantized[emphasis > 0] * emphasis[emphasis > 0, None])
 
 
 def kernel_squared(squared: np.ndarray, sigma: float) -> np.ndarray:

@@ -8,16 +8,17 @@ import numpy as np
 
 from edgeids_models.features.matrix import Features
 
-LOWEST, HIGHEST = -128, 127
+LOWEST = -128
+HIGHEST = 127
 
 
 class Scale(msgspec.Struct, frozen=True):
-    """One input. Its `knots` are the values that map to evenly spaced levels; two make it linear."""
+    """One input. Its `knots` are the values that map to evenly spaced int8 values; two make it linear."""
 
     name: str
     knots: tuple[float, ...]
     log: bool = False
-    fill: int = LOWEST  # The level of an empty cell.
+    fill: int = LOWEST  # The quantized value of an empty cell.
 
 
 class Encoder(msgspec.Struct, frozen=True, dict=True):
@@ -30,7 +31,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def inputs(self) -> list[str]:
-        return [*self.names, *(f"{name}={word}" for name, words in self.categories.items() for word in words)]
+        return [*self.names, *(f"{name}={value}" for name, values in self.categories.items() for value in values)]
 
     @property
     def schema(self) -> dict[str, bool]:
@@ -38,9 +39,12 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _plan(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[int]]:
-        lows, highs = (np.array([[scale.knots[at]] for scale in self.scales], np.float64) for at in (0, -1))
+        """Each input's lowest value and slope, the inputs on a log scale, and those with more than two knots."""
+        lows = np.array([[scale.knots[0]] for scale in self.scales], np.float64)
+        highs = np.array([[scale.knots[-1]] for scale in self.scales], np.float64)
         curved = [row for row, scale in enumerate(self.scales) if len(scale.knots) > 2]
-        lows[curved], highs[curved] = 0, 255
+        lows[curved] = 0
+        highs[curved] = HIGHEST - LOWEST
         slopes = (HIGHEST - LOWEST) / np.maximum(highs - lows, 1e-9)
         logged = np.flatnonzero([scale.log for scale in self.scales])
         return (
@@ -59,7 +63,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         numbers[logged] = signed_log(numbers[logged])
         for row in curved:
             knots = self.scales[row].knots
-            numbers[row] = np.interp(numbers[row], knots, np.linspace(0, 255, len(knots)))
+            numbers[row] = np.interp(numbers[row], knots, np.linspace(0, HIGHEST - LOWEST, len(knots)))
         with np.errstate(over="ignore"):
             numbers -= lows
             numbers *= slopes
@@ -67,14 +71,15 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
         np.rint(numbers.clip(LOWEST, HIGHEST, out=numbers), out=numbers)
         at = len(self.scales)
         quantized[at:] = LOWEST
-        for name, words in self.categories.items():
-            rows = dict(zip(words, range(at, at + len(words)), strict=True))
-            found = np.fromiter(map(rows.get, features.words[name], repeat(-1)), np.intp, len(features))
+        for name, values in self.categories.items():
+            rows = dict(zip(values, range(at, at + len(values)), strict=True))
+            found = np.fromiter(map(rows.get, features.categoricals[name], repeat(-1)), np.intp, len(features))
             quantized[found[found >= 0], np.flatnonzero(found >= 0)] = HIGHEST
-            at += len(words)
+            at += len(values)
         return quantized
 
     def fill(self, quantized: np.ndarray) -> None:
+        """Fills empty cells in place, each with its input's median in training."""
         numbers = quantized[: len(self.scales)]
         np.copyto(numbers, np.array([scale.fill for scale in self.scales])[:, None], where=np.isnan(numbers))
 

@@ -14,8 +14,9 @@ except ImportError:  # 32-bit ARM has the same runtime under its older name.
 
 @contextlib.contextmanager
 def quiet_stderr() -> Iterator[None]:
-    """The runtime greets on standard error, from C++, and has no switch for it."""
-    kept, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    """The runtime prints a notice to standard error from C++, and has no switch for it."""
+    kept = os.dup(2)
+    nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 2)
     try:
         yield
@@ -32,12 +33,13 @@ class Network:
         with quiet_stderr():
             self._interpreter = Interpreter(model_content=graph, num_threads=1, experimental_op_resolver_type=kernels)
             self._interpreter.allocate_tensors()
-        (taken,), (given,) = self._interpreter.get_input_details(), self._interpreter.get_output_details()
-        self._block, self.inputs = map(int, taken["shape"])
-        self.outputs = int(given["shape"][1])
-        self._scale, self._zero = given["quantization"]
-        self._input = self._interpreter.tensor(taken["index"])
-        self._output = self._interpreter.tensor(given["index"])
+        (input_details,) = self._interpreter.get_input_details()
+        (output_details,) = self._interpreter.get_output_details()
+        self._block, self.inputs = map(int, input_details["shape"])
+        self.outputs = int(output_details["shape"][1])
+        self._scale, self._zero = output_details["quantization"]
+        self._input = self._interpreter.tensor(input_details["index"])
+        self._output = self._interpreter.tensor(output_details["index"])
 
     def __call__(self, quantized: np.ndarray) -> np.ndarray:
         """From a row for each input to a row for each output."""
@@ -55,7 +57,8 @@ class Network:
 
 def checked_network(graph: bytes) -> Network:
     """XNNPACK's fast kernels, unless they disagree with the plain ones, as on some emulated ARM processors."""
-    fast, plain = Network(graph), Network(graph, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+    fast = Network(graph)
+    plain = Network(graph, OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
     probe = (np.arange(fast.inputs * 16) * 89 % 251 - 128).reshape(fast.inputs, 16)
     wanted = plain(probe)
     return fast if np.abs(fast(probe) - wanted).mean() <= 0.02 * np.ptp(wanted) else plain

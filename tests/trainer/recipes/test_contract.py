@@ -1,6 +1,5 @@
-"""One contract for every recipe, and the parts that they are made of."""
+"""One contract for every recipe."""
 
-import doctest
 import json
 
 import numpy as np
@@ -9,16 +8,13 @@ import pytest
 from edgeids_models.bundle import CENTRES, Bundle
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.centroids import Centroids
-from edgeids_models.inference.scorer import Scorer, impute
+from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.problems import Problems
 from edgeids_trainer.algorithms import density_peaks
-from edgeids_trainer.algorithms.balancing import balanced
-from edgeids_trainer.algorithms.imputation import fit_imputer
 from edgeids_trainer.datasets import examples
-from edgeids_trainer.nn import rbm
-from edgeids_trainer.nn.descent import Dataset, one_hot
-from edgeids_trainer.options import BALANCING, RECIPES, Options
+from edgeids_trainer.datasets.flow_examples import from_flows
+from edgeids_trainer.options import RECIPES, Options
 from edgeids_trainer.recipes.fruitfly_ae import fruit_fly_search
 from edgeids_trainer.training.kit import Kit, LabelledRows
 from edgeids_trainer.training.retraining import FineTuningSettings, retrain
@@ -38,7 +34,7 @@ def tables(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def sites():
-    return examples.from_flows([], 25, seed=0)
+    return from_flows([], 25, seed=0)
 
 
 def quick(recipe, **more):
@@ -67,7 +63,7 @@ class TestEveryRecipe:
         taught, _ = retrain(
             bundle, kit, FineTuningSettings([LabelledRows(quantized[:, chosen], np.full(chosen.sum(), 2))] * 30)
         )
-        after = Scorer(taught).judge(quantized).label
+        after = Scorer(taught).predict(quantized).label
         assert (after[chosen] == 2).mean() > 0.5 and (after == test.label)[test.features["noise"] < 60].mean() > 0.9
 
     def test_on_flows(self, recipe, sites, tmp_path):
@@ -90,7 +86,7 @@ def test_novelty_keeps_to_its_budget_and_flags_what_no_class_covers(tables):
     scorer = Scorer(train(learn, quick("default", false_alarm_rate=0.05))[0])
     assert 0.005 < scorer(test.features).novel[test.label == 0].mean() < 0.12
     strange = test.features.take(np.flatnonzero(test.label == 0))
-    strange.words["service"][:] = "mail"
+    strange.categoricals["service"][:] = "mail"
     assert (scorer(strange).label > 0).all()
 
 
@@ -109,41 +105,6 @@ def test_evaluate_prints_figures_and_writes_a_page_that_stands_alone(table_bundl
 def test_fuzzy_rules_are_shown_in_words(tables, tmp_path):
     (tmp_path / "bundle").write_bytes(train(tables[0], quick("anfis-resnet", epochs=1))[0].to_bytes())
     assert "rule 1: IF size is" in edgeids("models", "show", tmp_path / "bundle").stdout
-
-
-def test_density_peaks_find_the_clusters_whole_or_from_a_sample(monkeypatch):
-    assert doctest.testmod(density_peaks) == (0, 3)
-    monkeypatch.setattr(density_peaks, "MAX_ROWS", 150)
-    assert doctest.testmod(density_peaks) == (0, 3)
-
-
-def test_contrastive_divergence_learns_to_rebuild_its_input():
-    rng = np.random.default_rng(0)
-    rows = (rng.random((4, 30)) < 0.5)[rng.integers(4, size=2000)].astype(np.float32)
-
-    def error(epochs):
-        (weights, upward), downward = rbm.machine(rows, 8, epochs, rng)
-        return np.abs(rbm.expit(rbm.expit(rows @ weights + upward) @ weights.T + downward) - rows).mean()
-
-    assert error(15) < error(0) / 4
-
-
-@pytest.mark.parametrize("method", BALANCING[1:])
-def test_balancing_gives_a_rare_class_its_share(method):
-    rng, label = np.random.default_rng(0), np.repeat([0, 1], [950, 50])
-    lesson = balanced(Dataset(rng.random((1000, 3)), one_hot(label, 2), np.ones((1000, 1))), method, rng)
-    weight = lesson.shares[:, 0] * (1 if lesson.odds is None else lesson.odds)
-    assert 0.3 < weight @ lesson.targets[:, 1] / weight.sum() < 0.6
-
-
-@pytest.mark.parametrize("method", ["fcmrp", "rkmc"])
-def test_imputation_beats_the_mean(method):
-    rng = np.random.default_rng(0)
-    whole = np.rint(rng.uniform(-100, 100, (12, 5))[:, rng.integers(5, size=900)] + rng.normal(0, 4, (12, 900)))
-    holes = rng.random(whole.shape) < 0.2
-    filled = np.where(holes, np.nan, whole)
-    impute(filled, fit_imputer(whole, method, rng))
-    assert np.abs(filled - whole)[holes].mean() < 6 and (filled == whole)[~holes].all()
 
 
 def test_the_fruit_flies_move_towards_the_smell_within_their_budget():

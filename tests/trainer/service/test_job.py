@@ -10,7 +10,7 @@ from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.messages import Feedback, Samples
 from edgeids_trainer.datasets import simulator
-from edgeids_trainer.datasets.examples import flow_features
+from edgeids_trainer.datasets.replay import flow_features
 from edgeids_trainer.service.job import Job
 from edgeids_trainer.store import labels, samples, versions
 from edgeids_trainer.store.database import Store

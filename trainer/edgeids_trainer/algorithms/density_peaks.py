@@ -19,8 +19,8 @@ from edgeids_trainer.progress import steps
 MAX_ROWS = 12_000  # Past this, a sample is clustered and every other row joins its nearest sampled one.
 MAX_PAIRS = 10**9  # Of a row and a sampled row; a very large set has a smaller sample.
 MAX_CLUSTERS = 8
-NEIGHBOURS = 0.02  # The cut-off distance is the one within which this share of all pairs lie.
-_BLOCK = 256
+NEIGHBOUR_SHARE = 0.02  # The cut-off distance is the one within which this share of all pairs lie.
+_BLOCK_ROWS = 256
 
 
 @dataclass
@@ -37,19 +37,20 @@ def cluster(points: np.ndarray, sigma: float, rng: np.random.Generator, count: i
     chosen = rng.permutation(len(points))[: min(MAX_ROWS, MAX_PAIRS // len(points) + 2000)]
     sample = points[chosen]
     pairs = next(_blocks(sample, sigma))[1]
-    cutoff = np.quantile(pairs[pairs > 0], NEIGHBOURS) if pairs.any() else 1.0
+    cutoff = np.quantile(pairs[pairs > 0], NEIGHBOUR_SHARE) if pairs.any() else 1.0
     blocks = _blocks(sample, sigma, "finding density peaks")
     density = np.concatenate([np.exp(np.maximum(block / -cutoff, -60)).sum(axis=1) - 1 for _, block in blocks])
 
     order = (-density).argsort(kind="stable")
-    chosen, sample, density = chosen[order], sample[order], density[order]
-    distance, denser = np.zeros(len(sample)), np.zeros(len(sample), int)
+    chosen = chosen[order]
+    sample = sample[order]
+    density = density[order]
+    distance = np.zeros(len(sample))
+    denser = np.zeros(len(sample), int)  # Each row's nearest row of higher density.
     for at, block in _blocks(sample, sigma):
         block[np.arange(len(sample)) >= np.arange(at, at + len(block))[:, None]] = np.inf
-        distance[at : at + len(block)], denser[at : at + len(block)] = (
-            np.sqrt(block.min(axis=1)),
-            block.argmin(axis=1),
-        )
+        distance[at : at + len(block)] = np.sqrt(block.min(axis=1))
+        denser[at : at + len(block)] = block.argmin(axis=1)
     distance[0] = distance[1:].max(initial=0)
 
     gamma = density * distance
@@ -61,7 +62,7 @@ def cluster(points: np.ndarray, sigma: float, rng: np.random.Generator, count: i
         sampled[row] = sampled[denser[row]]
     member = sampled[pairwise_distances_argmin(points, sample)] if len(sample) < len(points) else np.empty_like(sampled)
     member[chosen] = sampled
-    return Clustering(member, density, distance, peaks)
+    return Clustering(member=member, density=density, distance=distance, peaks=peaks)
 
 
 def _count_by_gap(gammas: np.ndarray) -> int:
@@ -70,11 +71,12 @@ def _count_by_gap(gammas: np.ndarray) -> int:
     return 2 + int((top[:-1] / top[1:]).argmax()) if len(top) > 1 else 1
 
 
-def _blocks(points: np.ndarray, sigma: float, what: str = "") -> Iterator[tuple[int, np.ndarray]]:
+def _blocks(points: np.ndarray, sigma: float, title: str = "") -> Iterator[tuple[int, np.ndarray]]:
     """Squared kernel distances, some rows of the matrix at a time."""
-    lengths, starts = (points**2).sum(axis=1), range(0, len(points), _BLOCK)
-    for at in steps(starts, what) if what else starts:
-        squared = lengths[at : at + _BLOCK, None] - 2 * points[at : at + _BLOCK] @ points.T + lengths
+    norms = (points**2).sum(axis=1)
+    starts = range(0, len(points), _BLOCK_ROWS)
+    for at in steps(starts, title) if title else starts:
+        squared = norms[at : at + _BLOCK_ROWS, None] - 2 * points[at : at + _BLOCK_ROWS] @ points.T + norms
         yield at, kernel_squared(np.maximum(squared, 0), sigma)
 
 

@@ -5,8 +5,8 @@ from sklearn.cluster import KMeans
 
 from edgeids_models.bundle import Arrays
 
-LEAST_CORRELATION = 0.1
-LEAST_SIGMA = 0.03
+MIN_CORRELATION = 0.1
+MIN_SIGMA = 0.03
 MAX_INTERVALS = 5
 _ADJECTIVES = {
     2: ("low", "high"),
@@ -16,16 +16,16 @@ _ADJECTIVES = {
 }
 
 
-def fit_rules(inputs: np.ndarray, attack: np.ndarray, deviations: np.ndarray, most: int, seed: int) -> Arrays:
+def fit_rules(inputs: np.ndarray, attack: np.ndarray, deviations: np.ndarray, max_rules: int, seed: int) -> Arrays:
     """Rules over the continuous inputs, whose unscaled standard deviations are given.
 
-    Of all combinations of intervals, the `most` that the most rows fall into are kept.
+    Of all combinations of intervals, the `max_rules` that the most rows fall into are kept.
     """
     terms: list[tuple[int, float, float]] = []  # Each one's input, mean and sigma.
     choices = []  # For each input with intervals, the term that each row is nearest to.
     for column, deviation in enumerate(deviations):
         values = inputs[:, column]
-        if len(np.unique(values)) <= 2 or abs(np.corrcoef(values, attack)[0, 1]) <= LEAST_CORRELATION:
+        if len(np.unique(values)) <= 2 or abs(np.corrcoef(values, attack)[0, 1]) <= MIN_CORRELATION:
             continue
         count = int(np.clip(np.floor(np.log10(max(deviation, 1))) + 2, 2, MAX_INTERVALS))
         if intervals := _intervals(values, count, seed):
@@ -35,7 +35,7 @@ def fit_rules(inputs: np.ndarray, attack: np.ndarray, deviations: np.ndarray, mo
     if not terms:
         return {}
     combinations, rows = np.unique(np.array(choices).T, axis=0, return_counts=True)
-    rules = combinations[(-rows).argsort(kind="stable")[:most]]
+    rules = combinations[(-rows).argsort(kind="stable")[:max_rules]]
     columns, means, sigmas = map(np.array, zip(*terms, strict=True))
     identity = np.eye(inputs.shape[1])
     weights = {
@@ -51,24 +51,26 @@ def fit_rules(inputs: np.ndarray, attack: np.ndarray, deviations: np.ndarray, mo
 
 def _intervals(values: np.ndarray, count: int, seed: int) -> list[tuple[float, float]]:
     """Adaptive k-means: one interval fewer while any is too narrow. None if even two are."""
-    quantized, repeats = np.unique(values, return_counts=True)
-    for k in range(min(count, len(quantized)), 1, -1):
+    distinct, repeats = np.unique(values, return_counts=True)
+    for k in range(min(count, len(distinct)), 1, -1):
         member = (
             KMeans(k, n_init=3, random_state=seed)
-            .fit(quantized[:, None], sample_weight=repeats)
+            .fit(distinct[:, None], sample_weight=repeats)
             .predict(values[:, None])
         )
-        found = sorted((float(values[member == one].mean()), float(values[member == one].std())) for one in range(k))
-        if min(sigma for _, sigma in found) >= LEAST_SIGMA:
+        groups = [values[member == number] for number in range(k)]
+        found = sorted((float(group.mean()), float(group.std())) for group in groups)
+        if min(sigma for _, sigma in found) >= MIN_SIGMA:
             return found
     return []
 
 
-def in_words(
+def describe(
     weights: Arrays, names: list[str], inputs: np.ndarray, label: np.ndarray, classes: tuple[str, ...]
 ) -> list[str]:
     """Each rule, with what the training rows that fire it most strongly were."""
-    columns, means = weights["fixed/term_inputs"].argmax(axis=0), weights["terms/mean"]
+    columns = weights["fixed/term_inputs"].argmax(axis=0)
+    means = weights["terms/mean"]
     phrases = []
     for column, mean in zip(columns, means, strict=True):
         siblings = means[columns == column]

@@ -4,17 +4,19 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from edgeids_models.bundle import Arrays
+from edgeids_models.inference.tree import PROBABILITIES_ARRAY
 
 DEPTH = 5
 PURITY = 0.998  # Of a leaf that screens: the share of its rows that are of one attack class.
-LEAST_ROWS = 50
+MIN_LEAF_ROWS = 50
 
 
 def fit_tree(quantized: np.ndarray, label: np.ndarray, classes: int, seed: int) -> Arrays:
     """As in the paper, each input is split at the middle of its range."""
     halves = quantized.T >= 0
     fitted = DecisionTreeClassifier(criterion="entropy", max_depth=DEPTH, random_state=seed).fit(halves, label)
-    tree, nodes = fitted.tree_, np.arange(fitted.tree_.node_count)
+    tree = fitted.tree_
+    nodes = np.arange(tree.node_count)
     leaves = tree.children_left < 0
     probabilities = np.zeros((len(nodes), classes), np.float32)
     probabilities[:, fitted.classes_] = tree.value[:, 0]
@@ -23,6 +25,6 @@ def fit_tree(quantized: np.ndarray, label: np.ndarray, classes: int, seed: int) 
         "input": np.maximum(tree.feature, 0).astype(np.int16),
         "threshold": np.full(len(nodes), -1, np.int8),
         "children": np.where(leaves, nodes, [tree.children_left, tree.children_right]).T.astype(np.int16),
-        "chances": probabilities,
-        "screens": leaves & (probabilities[:, 1:].max(axis=1) >= PURITY) & (tree.n_node_samples >= LEAST_ROWS),
+        PROBABILITIES_ARRAY: probabilities,
+        "screens": leaves & (probabilities[:, 1:].max(axis=1) >= PURITY) & (tree.n_node_samples >= MIN_LEAF_ROWS),
     }

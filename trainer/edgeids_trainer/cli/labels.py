@@ -68,7 +68,7 @@ def labels() -> None:
 @options.common
 def list_labels(state_dir: Path) -> None:
     """Each label, and what became of it."""
-    from edgeids_trainer.evaluation.evaluate import print_tables
+    from edgeids_trainer.evaluation.terminal import print_tables
     from edgeids_trainer.store import labels as stored
     from edgeids_trainer.store.database import Store
 

@@ -1,8 +1,9 @@
 """The commands that work on files: train and evaluate."""
 
+import json
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +12,10 @@ from edgeids_agent.cli.gateway import files
 from edgeids_agent.cli.options import setting
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
+
+if TYPE_CHECKING:
+    from edgeids_models.inference.scorer import Scorer
+    from edgeids_trainer.datasets.examples import Examples
 
 
 def _widths(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -74,31 +79,38 @@ def train(files: tuple[str, ...], output: str, start: str | None, simulate: int,
     need_trainer_extra("Training")
     if output == "builtin" or Path(output).is_dir() or not os.access(Path(output).parent, os.W_OK):
         raise UserError(f"cannot write {output}; name a file in a folder that you can write to")
-    os.environ.pop("OPENBLAS_NUM_THREADS", None)
     from edgeids_models.inference.scorer import Scorer
     from edgeids_streams.runtime.problems import Problems, log
-    from edgeids_trainer.datasets import examples
+    from edgeids_trainer.datasets.examples import read_whole
     from edgeids_trainer.training import kit
 
-    chosen, problems, base = Options(**choices), Problems(), kit.load(start) if start else None
-    batches: list[Any] = list(
-        examples.read_whole(files, Scorer(base[0]).expects(expected) if base else expected, problems)
-    )
+    chosen = Options(**choices)
+    problems = Problems()
+    base = kit.load(start) if start else None
+    batches = list(read_whole(files, Scorer(base[0]).expects(expected) if base else expected, problems))
     if not batches:
         raise UserError("the files hold no records")
-    from edgeids_trainer.training import adapting
-    from edgeids_trainer.training import train as training
-
     if base:
-        made = adapting.adapt(*base, batches, chosen)
-    elif hasattr(batches[0], "columns"):
-        made = training.train(examples.from_tables(batches), chosen)
-    elif all((batch.label < 0).all() for batch in batches):
-        raise UserError("no flow has a label; to fit the built-in model to unlabelled logs, add --from builtin")
+        from edgeids_trainer.training.adapting import adapt
+
+        kit.save(output, *adapt(*base, batches, chosen))
     else:
-        made = training.train(examples.from_flows(batches, simulate, chosen.seed), chosen)
-    kit.save(output, *made)
+        from edgeids_trainer.training.train import train as train_model
+
+        kit.save(output, *train_model(_examples(batches, simulate, chosen.seed), chosen))
     log.info("wrote %s (%d KB) and its kit; %s", output, Path(output).stat().st_size >> 10, problems.summary())
+
+
+def _examples(batches: list[Any], sites: int, seed: int) -> "Examples":
+    from edgeids_streams.records.table import Rows
+    from edgeids_trainer.datasets.examples import from_tables
+    from edgeids_trainer.datasets.flow_examples import from_flows
+
+    if isinstance(batches[0], Rows):
+        return from_tables(batches)
+    if all((batch.label < 0).all() for batch in batches):
+        raise UserError("no flow has a label; to fit the built-in model to unlabelled logs, add --from builtin")
+    return from_flows(batches, sites, seed)
 
 
 @click.command()
@@ -125,19 +137,29 @@ def evaluate(
     expected: Any,
 ) -> None:
     """Score labelled files as an agent would, and print the figures."""
-    from edgeids_trainer.evaluation import evaluate as evaluation
+    from edgeids_trainer.evaluation.evaluate import evaluate as evaluate_files
+    from edgeids_trainer.evaluation.tables import tables
+    from edgeids_trainer.evaluation.terminal import print_tables
 
-    if report:
+    if report:  # Imported first, so that a missing extra is reported before the work and not after it.
         from edgeids_trainer.evaluation.report import write_report
-    found = evaluation.evaluate(files, detection, expected, benign, offender, keep_features=bool(report))
+    found = evaluate_files(files, detection, expected, benign, offender, keep_features=bool(report))
     if report:
-        write_report(found, detection.model, list(files), report)
+        write_report(found, _float_scorer(detection.model), list(files), report)
     if as_json:
-        import json
-
         figures = found.figures
-        click.echo(
-            json.dumps(figures.summary() | {"classes": figures.by_class(), "confusion_matrix": figures.matrix.tolist()})
-        )
+        details = {"classes": figures.by_class(), "confusion_matrix": figures.matrix.tolist()}
+        click.echo(json.dumps(figures.summary() | details))
     else:
-        evaluation.print_tables(evaluation.tables(found))
+        print_tables(tables(found))
+
+
+def _float_scorer(model: str) -> "Scorer | None":
+    """The model as it was before quantizing, if its kit is beside it."""
+    from edgeids_models.inference.scorer import Scorer
+    from edgeids_trainer.training import kit
+
+    if not kit.kit_path(model).exists():
+        return None
+    bundle, found = kit.load(model)
+    return Scorer(bundle, found.model.network())

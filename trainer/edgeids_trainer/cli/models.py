@@ -32,7 +32,7 @@ def models() -> None:
 @options.common
 def list_models(state_dir: Path) -> None:
     """Each version with its cause, and each refused candidate with the reason."""
-    from edgeids_trainer.evaluation.evaluate import print_tables
+    from edgeids_trainer.evaluation.terminal import print_tables
     from edgeids_trainer.store import versions
     from edgeids_trainer.store.database import Store
 

@@ -25,32 +25,32 @@ class Figures:
         return cls(np.bincount(truth.astype(int) * size + verdict, minlength=size**2).reshape(size, size), classes)
 
     def by_class(self) -> dict[str, dict[str, float | None]]:
-        right, true, given = self.matrix.diagonal(), self.matrix.sum(axis=1), self.matrix.sum(axis=0)
+        correct = self.matrix.diagonal()
+        actual = self.matrix.sum(axis=1)
+        predicted = self.matrix.sum(axis=0)
         return {
             name: {
-                "rows": int(true[at]),
-                "precision": _share(right[at], given[at]),
-                "recall": _share(right[at], true[at]),
-                "f1": _share(2 * right[at], true[at] + given[at]),
+                "rows": int(actual[at]),
+                "precision": _share(correct[at], predicted[at]),
+                "recall": _share(correct[at], actual[at]),
+                "f1": _share(2 * correct[at], actual[at] + predicted[at]),
             }
             for at, name in enumerate(self.classes)
         }
 
     def summary(self) -> dict[str, float | None]:
         matrix = self.matrix
-        passed, false, missed, caught = (
-            matrix[0, 0],
-            matrix[0, 1:].sum(),
-            matrix[1:, 0].sum(),
-            matrix[1:, 1:].sum(),
-        )
-        scores = [one["f1"] or 0 for one in self.by_class().values() if one["rows"]]
+        true_negatives = matrix[0, 0]
+        false_positives = matrix[0, 1:].sum()
+        false_negatives = matrix[1:, 0].sum()
+        true_positives = matrix[1:, 1:].sum()
+        scores = [figures["f1"] or 0 for figures in self.by_class().values() if figures["rows"]]
         return {
-            "accuracy": _share(passed + caught, matrix.sum()),
+            "accuracy": _share(true_negatives + true_positives, matrix.sum()),
             "class_accuracy": _share(matrix.trace(), matrix.sum()),
-            "detection_rate": _share(caught, caught + missed),
-            "false_alarm_rate": _share(false, false + passed),
-            "precision": _share(caught, caught + false),
-            "f1": _share(2 * caught, 2 * caught + false + missed),
+            "detection_rate": _share(true_positives, true_positives + false_negatives),
+            "false_alarm_rate": _share(false_positives, false_positives + true_negatives),
+            "precision": _share(true_positives, true_positives + false_positives),
+            "f1": _share(2 * true_positives, 2 * true_positives + false_positives + false_negatives),
             "macro_f1": _share(sum(scores), len(scores)),
         }

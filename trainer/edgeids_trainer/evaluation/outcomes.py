@@ -1,19 +1,18 @@
-"""What an operator would have felt on a capture: who was named, how soon, and what was raised in vain."""
+"""A capture's incidents against its labels: which offenders were named, how soon, and which incidents were false."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgeids_agent.detectors.pipeline import Detector
-from edgeids_agent.incidents.tracker import OPEN, Incident
-from edgeids_models.inference.scorer import Verdicts
+from edgeids_agent.incidents.tracker import Incident
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, Flows
 from edgeids_streams.records.hash_table import address_key, mix
+from edgeids_trainer.evaluation.detection import IncidentRows
 
-LEAST_FLOWS = 20  # That make a source a device worth counting.
-_CHUNK = 8192
+MIN_DEVICE_FLOWS = 20  # A source with fewer does not count towards device-days.
+SECONDS_PER_DAY = 86_400
 
 
 @dataclass
@@ -29,12 +28,11 @@ class Attack:
 
 @dataclass
 class Outcome:
-    verdicts: Verdicts
-    attacks: list[Attack]
+    attacks: list[Attack]  # By local hosts.
     false_incidents: list[Incident]
-    other_incidents: list[Incident]  # Of flows with no label.
-    outsiders: int  # Sources of attacks that are not local,
-    outsider_incidents: int  # and the incidents that their flows opened.
+    unlabelled_incidents: list[Incident]
+    outsiders: int  # Sources of attacks that are not local.
+    outsider_incidents: int
     device_days: float
 
     @property
@@ -46,43 +44,41 @@ class Outcome:
 
 def relabelled(flows: Flows, benign: bool, offenders: Networks) -> Flows:
     """Gives labels to the flows that have none, from what the user knows of the capture."""
-    flows, unknown = flows[:], flows.label == UNLABELLED
+    flows = flows[:]
+    unknown = flows.label == UNLABELLED
     flows.label = np.select([unknown & offenders.holds(flows.src), unknown & benign], [SOME_ATTACK, 0], flows.label)
     return flows
 
 
-def run(flows: Flows, detector: Detector, local: Networks) -> Outcome:
+def outcome(flows: Flows, incidents: list[IncidentRows], local: Networks) -> Outcome:
     """An incident is true if it took in a flow that is labelled as an attack, and false if only benign ones."""
-    verdicts, opened, worst = [], dict[str, Incident](), dict[str, int]()
-    named = np.zeros(len(flows), bool)
-    for at in range(0, len(flows), _CHUNK):
-        scored = detector.process(flows[at : at + _CHUNK])
-        verdicts.append(scored.verdicts)
-        opened |= {event.incident.id: event.incident for event in scored.events if event.state == OPEN}
-        for incident, rows in scored.taken:
-            worst[incident.id] = max(worst.get(incident.id, UNLABELLED), flows.label[at + rows].max())
-            named[at + rows] = not incident.about_victim
-    hostile, inside = flows.label > 0, local.holds(flows.src)
+    names_source = np.zeros(len(flows), bool)
+    for found in incidents:
+        names_source[found.rows] |= not found.incident.about_victim
+    highest_label = [(found.incident, flows.label[found.rows].max()) for found in incidents]
+    is_attack = flows.label > 0
+    is_local = local.holds(flows.src)
     sources = address_key("", flows.src)
-    kinds = mix(sources, flows.label.astype(np.uint64))
-    attacks = [_attack(flows, rows, named) for rows in _grouped(np.flatnonzero(hostile & inside), kinds)]
-    attacks.sort(key=lambda attack: (attack.offender, attack.label))
-    ends, devices = flows.end, _grouped(np.flatnonzero(flows.label == 0), sources)
+    source_and_class = mix(sources, flows.label.astype(np.uint64))
+    attack_rows = _grouped(np.flatnonzero(is_attack & is_local), source_and_class)
+    attacks = [_attack(flows, rows, names_source) for rows in attack_rows]
+    ends = flows.end
+    devices = [rows for rows in _grouped(np.flatnonzero(flows.label == 0), sources) if len(rows) >= MIN_DEVICE_FLOWS]
+    true_incidents = [incident for incident, label in highest_label if label > 0]
     return Outcome(
-        Verdicts.join(verdicts),
-        attacks,
-        [incident for incident in opened.values() if worst[incident.id] == 0],
-        [incident for incident in opened.values() if worst[incident.id] == UNLABELLED],
-        len(np.unique(sources[hostile & ~inside])),
-        sum(bool(worst[one.id] > 0 and one.flow and one.flow.src not in local) for one in opened.values()),
-        sum(float(np.ptp(ends[rows])) for rows in devices if len(rows) >= LEAST_FLOWS) / 86400,
+        attacks=sorted(attacks, key=lambda attack: (attack.offender, attack.label)),
+        false_incidents=[incident for incident, label in highest_label if label == 0],
+        unlabelled_incidents=[incident for incident, label in highest_label if label == UNLABELLED],
+        outsiders=len(np.unique(sources[is_attack & ~is_local])),
+        outsider_incidents=sum(bool(incident.flow and incident.flow.src not in local) for incident in true_incidents),
+        device_days=sum(float(np.ptp(ends[rows])) for rows in devices) / SECONDS_PER_DAY,
     )
 
 
-def _attack(flows: Flows, rows: np.ndarray, named: np.ndarray) -> Attack:
+def _attack(flows: Flows, rows: np.ndarray, names_source: np.ndarray) -> Attack:
     label = (*FLOW_CLASSES, "attack")[flows.label[rows[0]]]
-    attack = Attack(addresses.unpack(flows.src[rows[0]]), label, len(rows))
-    naming = np.flatnonzero(named[rows])
+    attack = Attack(offender=addresses.unpack(flows.src[rows[0]]), label=label, flows=len(rows))
+    naming = np.flatnonzero(names_source[rows])
     if len(naming):
         attack.seconds = float(flows[rows[naming[:1]]].end[0] - flows.start[rows[: naming[0] + 1]].min())
         attack.flows_before = int(naming[0]) + 1

@@ -10,9 +10,9 @@ import numpy as np
 
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.runtime.errors import missing_extra
-from edgeids_trainer.evaluation.evaluate import NAMES, Evaluation, percent, tables
+from edgeids_trainer.evaluation.evaluate import Evaluation
 from edgeids_trainer.evaluation.figures import Figures
-from edgeids_trainer.training import kit
+from edgeids_trainer.evaluation.tables import FIGURE_TITLES, percent, tables
 
 try:
     import jinja2
@@ -22,12 +22,14 @@ except ImportError:
     raise missing_extra("trainer", "A report") from None
 
 _INK = "#1f5fa8"
+_ACCENT = "#c2410c"
 
 
-def write_report(evaluation: Evaluation, model: str, files: list[str], path: Path) -> None:
-    found, notes = tables(evaluation), []
-    if kit.kit_path(model).exists():
-        found["Float against int8"] = _against_float(evaluation, model)
+def write_report(evaluation: Evaluation, float_scorer: Scorer | None, files: list[str], path: Path) -> None:
+    found = tables(evaluation)
+    notes = []
+    if float_scorer:
+        found["Float against int8"] = _against_float(evaluation, float_scorer)
     else:
         notes.append("The bundle's kit is not beside it, so there is no float model to compare.")
     pages = jinja2.Environment(loader=jinja2.PackageLoader("edgeids_trainer.evaluation"), autoescape=True)
@@ -41,12 +43,11 @@ def write_report(evaluation: Evaluation, model: str, files: list[str], path: Pat
     path.write_text(page, "utf-8")
 
 
-def _against_float(evaluation: Evaluation, model: str) -> list[list[str]]:
-    bundle, found = kit.load(model)
+def _against_float(evaluation: Evaluation, float_scorer: Scorer) -> list[list[str]]:
     assert evaluation.features is not None
-    exact = Scorer(bundle, found.model.network())(evaluation.features).label
+    exact = float_scorer(evaluation.features).label
     both = Figures.of(evaluation.truth, exact, evaluation.classes).summary(), evaluation.figures.summary()
-    rows = [[name, *(percent(one[key]) for one in both)] for key, name in NAMES.items()]
+    rows = [[name, *(percent(summary[key]) for summary in both)] for key, name in FIGURE_TITLES.items()]
     return [
         ["Figure", "Float", "int8"],
         *rows,
@@ -55,13 +56,14 @@ def _against_float(evaluation: Evaluation, model: str) -> list[list[str]]:
 
 
 def _charts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
-    attack, score = evaluation.truth > 0, evaluation.verdicts.score
+    attack = evaluation.truth > 0
+    score = evaluation.verdicts.score
     figures = evaluation.figures.summary()
     if 0 < attack.sum() < len(attack):
         false, caught, _ = metrics.roc_curve(attack, score)
         axes = _axes("False-alarm rate", "Detection rate")
         axes.plot(false, caught, color=_INK)
-        axes.plot(figures["false_alarm_rate"], figures["detection_rate"], "o", color="#c2410c", label="as deployed")
+        axes.plot(figures["false_alarm_rate"], figures["detection_rate"], "o", color=_ACCENT, label="as deployed")
         axes.legend(loc="lower right")
         yield f"ROC curve, area {metrics.auc(false, caught):.3f}", _image(axes)
         precision, recall, _ = metrics.precision_recall_curve(attack, score)
@@ -72,17 +74,18 @@ def _charts(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
             _image(axes),
         )
     if graph := evaluation.scorer.manifest.metrics.get("decision_graph"):
-        points, peaks = np.array(graph), len(evaluation.scorer.manifest.metrics["cluster_rows"])
+        points = np.array(graph)
+        peaks = len(evaluation.scorer.manifest.metrics["cluster_rows"])
         axes = _axes("Density (rho)", "Distance to a denser row (delta)")
         axes.scatter(*points[peaks:].T, s=9, color=_INK, alpha=0.6)
-        axes.scatter(*points[:peaks].T, s=45, color="#c2410c", label="cluster centres")
+        axes.scatter(*points[:peaks].T, s=45, color=_ACCENT, label="cluster centres")
         axes.legend()
         yield "MDPCA decision graph", _image(axes)
 
 
-def _axes(across: str, up: str) -> Any:
+def _axes(x_label: str, y_label: str) -> Any:
     axes = Figure(figsize=(4.6, 3.6), layout="constrained").subplots()
-    axes.set(xlabel=across, ylabel=up)
+    axes.set(xlabel=x_label, ylabel=y_label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.2)
     return axes

@@ -1,125 +1,186 @@
-"""Fits a model's weights by gradient descent, in TensorFlow."""
+"""Fits a model's weights by gradient descent, with Keras's optimizers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from edgeids_trainer.nn.model import Model, Tensor
-from edgeids_trainer.nn.tensorflow import tf
+from edgeids_trainer.nn.layers import Tensor
+from edgeids_trainer.nn.model import RESNET, Model
+from edgeids_trainer.nn.tensorflow import keras, tf
 from edgeids_trainer.progress import steps
 
-SMOOTHING = 0.004  # Bounds the logits, so that int8 has fine steps where it matters.
-FIXED = "fixed/"  # Weights with this prefix are structure, and are not trained.
+LABEL_SMOOTHING = 0.004  # Bounds the logits, so that int8 has fine steps where it matters.
+FIXED_PREFIX = "fixed/"  # Weights with this prefix are structure, and are not trained.
+WARMUP_STEPS = 50
+SGD_RATE = 1e-4
+SGD_MOMENTUM = 0.99
+MIN_STEPS_TO_COMPILE = 1200  # For fewer steps, XLA takes longer to compile than it saves.
+# Input noise is read from one table. Its length and the stride are prime, so a row meets other noise at each step.
+_NOISE_ROWS = 4099
+_NOISE_STRIDE = 7919
 
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Adam, with a rate that falls to nothing along a cosine."""
+    """Adam, with a short warm-up and then a learning rate that falls to zero along a cosine."""
 
     epochs: int
     rate: float = 0.003
     batch: int = 256
-    decay: float = 0.0
-    anchored: bool = False  # Weights decay towards where they began, and not towards zero.
-    noise: float = 0.0  # Added to the inputs.
-    least_steps: int = 1500  # A small set is gone through more often.
-    momentum_for: str | None = None  # Weights with this prefix use slow SGD with momentum in place of Adam.
-    patience: int = 5
-    what: str | None = "fine-tuning"
+    decay: float = 0.0  # Decoupled weight decay.
+    anchored: bool = False  # Weights decay towards their initial values, and not towards zero.
+    noise: float = 0.0  # The standard deviation of the noise that is added to the inputs.
+    min_steps: int = 1500  # A small set is gone through more than once in an epoch.
+    momentum_prefix: str | None = None  # Weights with this prefix use slow SGD with momentum in place of Adam.
+    patience: int = 5  # Epochs without a better validation loss, before training stops.
+    title: str | None = "fine-tuning"  # Of the progress bar. None shows nothing.
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """`shares` has a column for each sub-network: how much each row counts for it."""
+    """Rows to fit. `network_weights` has a column for each sub-network: how much each row counts in its loss."""
 
     inputs: np.ndarray
     targets: np.ndarray
-    shares: np.ndarray
-    odds: np.ndarray | None = None  # With these, rows are drawn by weight and not in turn.
+    network_weights: np.ndarray
+    draw_weights: np.ndarray | None = None  # With these, rows are drawn at random by weight and not in turn.
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        draw_weights = None if self.draw_weights is None else self.draw_weights[rows]
+        return Dataset(self.inputs[rows], self.targets[rows], self.network_weights[rows], draw_weights)
 
 
 def one_hot(label: np.ndarray, classes: int) -> np.ndarray:
     return np.eye(classes, dtype=np.float32)[label]
 
 
-def cross_entropy(outputs: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
+def cross_entropy(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
     classes = targets.shape[1]
-    logs = tf.nn.log_softmax(tf.reshape(outputs, [-1, shares.shape[1], classes]))
-    wanted = targets * (1 - SMOOTHING) + SMOOTHING / classes
-    return -tf.reduce_mean(tf.reduce_sum(logs * wanted[:, None] * shares[:, :, None], axis=[1, 2]))
+    log_probabilities = tf.nn.log_softmax(tf.reshape(outputs, [-1, network_weights.shape[1], classes]))
+    smoothed = targets * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes
+    weighted = log_probabilities * smoothed[:, None] * network_weights[:, :, None]
+    return -tf.reduce_mean(tf.reduce_sum(weighted, axis=[1, 2]))
 
 
-def reconstruction(outputs: Tensor, targets: Tensor, shares: Tensor) -> Tensor:
+def reconstruction(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
     return tf.reduce_mean(tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, outputs), axis=1))
+
+
+def mean_loss(model: Model, dataset: Dataset, loss: Loss = cross_entropy) -> float:
+    return float(loss(model.forward(model.weights, dataset.inputs), dataset.targets, dataset.network_weights))
 
 
 def fit(
     model: Model,
-    lesson: Dataset,
+    dataset: Dataset,
     schedule: Schedule,
     rng: np.random.Generator,
     loss: Loss = cross_entropy,
-    watch: Dataset | None = None,
+    validation: Dataset | None = None,
 ) -> Model:
-    """With rows to `watch`, it stops when their loss has not fallen for a while, and keeps the best weights."""
-    weights = {name: tf.Variable(values) for name, values in model.weights.items() if not name.startswith(FIXED)}
-    fixed = {name: values for name, values in model.weights.items() if name.startswith(FIXED)}
-    moments = {name: [tf.Variable(tf.zeros_like(weight)) for _ in range(2)] for name, weight in weights.items()}
-    anchors = {name: values * schedule.anchored for name, values in model.weights.items()}
-    count = len(lesson.inputs)
-    per_epoch = max(count // schedule.batch, -(-schedule.least_steps // schedule.epochs))
-    total, step = float(per_epoch * schedule.epochs), tf.Variable(0.0)
+    """With `validation` rows, it stops when their loss no longer falls, and keeps the best weights."""
+    steps_per_epoch = max(len(dataset.inputs) // schedule.batch, math.ceil(schedule.min_steps / schedule.epochs))
+    parameters = _Parameters(model, schedule.anchored)
+    run_epoch = _epoch_function(parameters, schedule, loss, steps_per_epoch)
+    columns = [tf.constant(column, tf.float32) for column in (dataset.inputs, dataset.targets, dataset.network_weights)]
+    noise = tf.constant(rng.normal(0, schedule.noise, (_NOISE_ROWS, dataset.inputs.shape[1])), tf.float32)
+    early_stopping = keras.callbacks.EarlyStopping(mode="min", patience=schedule.patience, restore_best_weights=True)
+    early_stopping.set_model(parameters)
 
-    def update(name: str, gradient: Tensor) -> None:
-        weight, (first, second) = weights[name], moments[name]
-        if schedule.momentum_for and name.startswith(schedule.momentum_for):
-            weight.assign_sub(1e-4 * first.assign(0.99 * first + gradient))
-            return
-        rate = schedule.rate * tf.minimum(step / 50, 0.5 + 0.5 * tf.cos(np.pi * step / total))
-        if schedule.decay:
-            weight.assign_sub(rate * schedule.decay * (weight - anchors[name]))
-        powers = {"beta1_power": 0.9**step, "beta2_power": 0.999**step, "beta1": 0.9, "beta2": 0.999}
-        slots = {"var": weight.handle, "m": first.handle, "v": second.handle}
-        tf.raw_ops.ResourceApplyAdam(**slots, **powers, lr=rate, epsilon=1e-7, grad=gradient)
+    epochs = range(schedule.epochs)
+    for epoch in steps(epochs, schedule.title) if schedule.title else epochs:
+        batches = _draw_rows(dataset, steps_per_epoch * schedule.batch, rng).reshape(steps_per_epoch, -1)
+        run_epoch(*columns, batches, noise)
+        if validation:
+            early_stopping.on_epoch_end(epoch, {"val_loss": mean_loss(parameters.to_model(), validation, loss)})
+            if parameters.stop_training:
+                break
+    early_stopping.on_train_end()
+    return parameters.to_model()
 
-    @tf.function(jit_compile=model.architecture != "resnet" and total > 1200, autograph=False)
-    def epoch(inputs: Tensor, targets: Tensor, shares: Tensor, batches: Tensor, noise: Tensor) -> None:
-        def one(at: Tensor) -> list[Tensor]:
-            rows = batches[at]
-            step.assign_add(1)
-            taken = tf.gather(inputs, rows)
+
+class _Parameters(keras.Model):
+    """A model's weights as Keras variables.
+
+    Each weight is an offset plus a variable. Weight decay shrinks the variable, so it pulls towards the offset.
+    """
+
+    def __init__(self, model: Model, anchored: bool) -> None:
+        super().__init__()
+        self.stop_training = False
+        self.initial = model
+        self.anchored = anchored
+        self.by_name = {}
+        for name, values in model.weights.items():
+            if not name.startswith(FIXED_PREFIX):
+                self.by_name[name] = keras.Variable(np.zeros_like(values) if anchored else values)
+
+    def tensors(self) -> dict[str, Tensor]:
+        tensors = dict(self.initial.weights)
+        for name, variable in self.by_name.items():
+            tensors[name] = variable.value + tensors[name] if self.anchored else variable.value
+        return tensors
+
+    def to_model(self) -> Model:
+        return replace(
+            self.initial, weights={name: tf.identity(values).numpy() for name, values in self.tensors().items()}
+        )
+
+
+def _optimizers(parameters: _Parameters, schedule: Schedule, total_steps: int) -> list[tuple[Any, list[str]]]:
+    """Each optimizer, with the names of the weights that it trains."""
+    rate = keras.optimizers.schedules.CosineDecay(
+        initial_learning_rate=0.0,
+        warmup_target=schedule.rate,
+        warmup_steps=WARMUP_STEPS,
+        decay_steps=max(total_steps - WARMUP_STEPS, 1),
+    )
+    prefix = schedule.momentum_prefix
+    sgd_names = [name for name in parameters.by_name if prefix and name.startswith(prefix)]
+    adam_names = [name for name in parameters.by_name if name not in sgd_names]
+    optimizers = [(keras.optimizers.Adam(rate, weight_decay=schedule.decay or None), adam_names)]
+    if sgd_names:
+        optimizers.append((keras.optimizers.SGD(SGD_RATE, momentum=SGD_MOMENTUM), sgd_names))
+    for optimizer, names in optimizers:
+        optimizer.build([parameters.by_name[name] for name in names])
+    return optimizers
+
+
+def _epoch_function(parameters: _Parameters, schedule: Schedule, loss: Loss, step_count: int) -> Callable[..., None]:
+    """A whole epoch as one graph. The networks are so small that `Model.fit` would spend most of its time on input."""
+    model = parameters.initial
+    total_steps = step_count * schedule.epochs
+    optimizers = _optimizers(parameters, schedule, total_steps)
+    variables = {name: variable.value for name, variable in parameters.by_name.items()}
+
+    @tf.function(jit_compile=model.architecture != RESNET and total_steps > MIN_STEPS_TO_COMPILE, autograph=False)
+    def run_epoch(inputs: Tensor, targets: Tensor, network_weights: Tensor, batches: Tensor, noise: Tensor) -> None:
+        def run_step(step: Tensor) -> list[Tensor]:
+            rows = batches[step]
+            batch = tf.gather(inputs, rows)
             if schedule.noise:
-                taken += tf.gather(noise, (rows + at * 7919) % noise.shape[0])
+                batch += tf.gather(noise, (rows + step * _NOISE_STRIDE) % _NOISE_ROWS)
             with tf.GradientTape() as tape:
-                cost = loss(model.forward(weights | fixed, taken), tf.gather(targets, rows), tf.gather(shares, rows))
-            for name, gradient in tape.gradient(cost, weights).items():
-                update(name, tf.convert_to_tensor(gradient))
-            return [at + 1]
+                outputs = model.forward(parameters.tensors(), batch)
+                cost = loss(outputs, tf.gather(targets, rows), tf.gather(network_weights, rows))
+            gradients = tape.gradient(cost, variables)
+            for optimizer, names in optimizers:
+                optimizer.apply([gradients[name] for name in names])
+            return [step + 1]
 
-        tf.while_loop(lambda at: at < per_epoch, one, [0], parallel_iterations=1)
+        tf.while_loop(lambda step: step < step_count, run_step, [0], parallel_iterations=1)
 
-    data = [tf.constant(one, tf.float32) for one in (lesson.inputs, lesson.targets, lesson.shares)]
-    noise = tf.constant(rng.normal(0, schedule.noise, (4099, lesson.inputs.shape[1])), tf.float32)
-    best, lowest, waited = model, np.inf, 0
-    for _ in steps(range(schedule.epochs), schedule.what) if schedule.what else range(schedule.epochs):
-        epoch(*data, _draw(lesson, per_epoch * schedule.batch, rng).reshape(per_epoch, -1), noise)
-        model = replace(model, weights={name: weight.numpy() for name, weight in weights.items()} | fixed)
-        cost = measure(model, watch, loss) if watch else -np.inf
-        best, lowest, waited = (model, cost, 0) if cost <= lowest else (best, lowest, waited + 1)
-        if waited >= schedule.patience:
-            break
-    return best
+    return run_epoch
 
 
-def measure(model: Model, lesson: Dataset, loss: Loss = cross_entropy) -> float:
-    return float(loss(model.forward(model.weights, lesson.inputs), lesson.targets, lesson.shares))
-
-
-def _draw(lesson: Dataset, size: int, rng: np.random.Generator) -> np.ndarray:
-    count = len(lesson.inputs)
-    if lesson.odds is not None:
-        return rng.choice(count, size, p=lesson.odds / lesson.odds.sum()).astype(np.int32)
-    return np.concatenate([rng.permutation(count) for _ in range(-(-size // count))])[:size].astype(np.int32)
+def _draw_rows(dataset: Dataset, size: int, rng: np.random.Generator) -> np.ndarray:
+    count = len(dataset.inputs)
+    if dataset.draw_weights is not None:
+        return rng.choice(count, size, p=dataset.draw_weights / dataset.draw_weights.sum()).astype(np.int32)
+    passes = [rng.permutation(count) for _ in range(math.ceil(size / count))]
+    return np.concatenate(passes)[:size].astype(np.int32)

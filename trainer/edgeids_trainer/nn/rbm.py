@@ -4,43 +4,51 @@ Algorithm 2 of the MDPCA-DBN paper, except that weights start at random, since f
 hidden units would stay alike.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import expit
 
-from edgeids_trainer.nn.model import Layer, random_layers
+from edgeids_trainer.nn.layers import Layer, random_layers
 
 MAX_ROWS = 20_000
-BATCH, RATE, MOMENTUM = 64, 0.05, 0.5
+BATCH_SIZE = 64
+LEARNING_RATE = 0.05
+MOMENTUM = 0.5
 
 
-def machine(visible: np.ndarray, hidden: int, epochs: int, rng: np.random.Generator) -> tuple[Layer, np.ndarray]:
+def fit_machine(
+    visible: np.ndarray, hidden_units: int, epochs: int, rng: np.random.Generator
+) -> tuple[Layer, np.ndarray]:
     """One machine after CD-1: its weights with the hidden biases, and its visible biases."""
-    ((weights, upward),) = random_layers([visible.shape[1], hidden], rng)
+    ((weights, hidden_biases),) = random_layers([visible.shape[1], hidden_units], rng)
     mean = visible.mean(axis=0).clip(0.01, 0.99)
-    downward, velocity = np.log(mean / (1 - mean)), np.zeros_like(weights)
+    visible_biases = np.log(mean / (1 - mean))
+    velocity = np.zeros_like(weights)
     for _ in range(epochs):
-        for rows in np.array_split(rng.permutation(len(visible)), -(-len(visible) // BATCH)):
+        for rows in np.array_split(rng.permutation(len(visible)), math.ceil(len(visible) / BATCH_SIZE)):
             data = visible[rows]
-            seen = expit(data @ weights + upward)
-            dream = expit((rng.random(seen.shape, np.float32) < seen).astype(np.float32) @ weights.T + downward)
-            dreamt = expit(dream @ weights + upward)
-            velocity = MOMENTUM * velocity + RATE * (data.T @ seen - dream.T @ dreamt) / len(rows)
+            hidden = expit(data @ weights + hidden_biases)
+            sampled = (rng.random(hidden.shape, np.float32) < hidden).astype(np.float32)
+            rebuilt = expit(sampled @ weights.T + visible_biases)
+            rebuilt_hidden = expit(rebuilt @ weights + hidden_biases)
+            velocity = MOMENTUM * velocity + LEARNING_RATE * (data.T @ hidden - rebuilt.T @ rebuilt_hidden) / len(rows)
             weights += velocity
-            upward += RATE * (seen - dreamt).mean(axis=0)
-            downward += RATE * (data - dream).mean(axis=0)
-    return (weights, upward), downward
+            hidden_biases += LEARNING_RATE * (hidden - rebuilt_hidden).mean(axis=0)
+            visible_biases += LEARNING_RATE * (data - rebuilt).mean(axis=0)
+    return (weights, hidden_biases), visible_biases
 
 
 def belief_network(
     inputs: np.ndarray, hidden: Sequence[int], classes: int, rng: np.random.Generator, epochs: int = 3
 ) -> list[Layer]:
     """Pre-trained hidden layers, and an untrained one for the classes."""
-    visible = rectified = inputs[rng.permutation(len(inputs))[:MAX_ROWS]]
+    visible = inputs[rng.permutation(len(inputs))[:MAX_ROWS]]
+    rectified = visible
     layers = []
     for size in hidden:
-        (weights, biases), _ = machine(visible, size, epochs, rng)
+        (weights, biases), _ = fit_machine(visible, size, epochs, rng)
         visible = expit(visible @ weights + biases)
         # Fine-tuning uses ReLU6, which is dead outside 0 to 6, so each unit is moved into that range.
         sums = rectified @ weights

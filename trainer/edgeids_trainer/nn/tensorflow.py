@@ -1,4 +1,4 @@
-"""TensorFlow, imported quietly and set to give the same result each time."""
+"""TensorFlow and Keras, imported quietly and set to give the same result each time."""
 
 import os
 
@@ -7,8 +7,10 @@ from edgeids_streams.runtime.errors import missing_extra
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+os.environ["KERAS_BACKEND"] = "tensorflow"  # Whatever the user has chosen for other programs.
 try:
     with quiet_stderr():
+        import keras
         import tensorflow as tf
 
         tf.config.experimental.enable_op_determinism()
@@ -17,4 +19,4 @@ except ImportError:
     raise missing_extra("trainer", "Training") from None
 tf.get_logger().setLevel("ERROR")
 
-__all__ = ["tf"]
+__all__ = ["keras", "tf"]

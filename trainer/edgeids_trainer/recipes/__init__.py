@@ -1,1 +1,1 @@
-"""One module for each recipe, each with a `build(bench)` that gives a Draft."""
+"""One module for each recipe, each with a `build(data)` that turns TrainingData into a FloatModel."""

@@ -1,26 +1,30 @@
-"""A shallow tree screens out the obvious attacks; PCA and a 140-70 network judge the rest."""
+"""A shallow tree screens out the obvious attacks; PCA and a 140-70 network classify the rest."""
 
 from edgeids_models.bundle import TREE
-from edgeids_models.inference.scorer import descend
-from edgeids_trainer.algorithms.novelty import described
+from edgeids_models.inference.tree import find_leaves
+from edgeids_trainer.algorithms.novelty import descriptive_inputs
 from edgeids_trainer.algorithms.scaling import principal_components
 from edgeids_trainer.algorithms.tree import fit_tree
 from edgeids_trainer.nn.descent import Schedule
-from edgeids_trainer.nn.model import dense, random_layers
-from edgeids_trainer.recipes.training_data import Draft, TrainingData
+from edgeids_trainer.nn.layers import random_layers
+from edgeids_trainer.nn.model import dense
+from edgeids_trainer.recipes.training_data import FloatModel, TrainingData
 
 HIDDEN = (140, 70)
 VARIANCE = 0.995
+EPOCHS = {"flows": 12, "table": 30}
 
 
-def build(bench: TrainingData) -> Draft:
-    bench.encode("log")
-    tree = fit_tree(bench.quantized[: described(bench.encoder)], bench.label, bench.classes, bench.options.seed)
-    matrix, shift = principal_components(bench.inputs, bench.options.pca or VARIANCE)
-    shift = shift - (bench.inputs @ matrix + shift).mean(axis=0)
-    layers = random_layers([len(shift), *(bench.options.hidden or HIDDEN), bench.classes], bench.rng)
+def build(data: TrainingData) -> FloatModel:
+    data.encode("log")
+    tree = fit_tree(data.quantized[: descriptive_inputs(data.encoder)], data.label, data.classes, data.options.seed)
+    matrix, shift = principal_components(data.inputs, data.options.pca or VARIANCE)
+    shift = shift - (data.inputs @ matrix + shift).mean(axis=0)
+    layers = random_layers([len(shift), *(data.options.hidden or HIDDEN), data.classes], data.rng)
     # The network learns from all rows, so that it can take over a leaf that corrections close.
-    lesson = bench.lesson(inputs=bench.inputs @ matrix + shift)
-    model = bench.fit(dense("relu", [layers]), lesson, Schedule(12 if bench.flows else 30))
-    screened = float(tree["screens"][descend(bench.quantized, tree)].mean())
-    return Draft(model.after(matrix, shift), {TREE: tree}, notes={"screened_share": round(screened, 4)})
+    dataset = data.dataset(inputs=data.inputs @ matrix + shift)
+    model = data.fit(dense("relu", [layers]), dataset, Schedule(EPOCHS[data.kind.name]))
+    screened = float(tree["screens"][find_leaves(data.quantized, tree)].mean())
+    return FloatModel(
+        model.with_input_map(matrix, shift), parts={TREE: tree}, metrics={"screened_share": round(screened, 4)}
+    )

@@ -10,60 +10,74 @@ import numpy as np
 from scipy.special import expit
 
 from edgeids_models.bundle import IMPUTER
-from edgeids_models.inference.scorer import impute
+from edgeids_models.inference.imputer import impute
 from edgeids_trainer.algorithms.imputation import fit_imputer
 from edgeids_trainer.nn import descent
 from edgeids_trainer.nn.descent import Dataset, Schedule
-from edgeids_trainer.nn.model import Model, dense, random_layers, unit
+from edgeids_trainer.nn.layers import random_layers
+from edgeids_trainer.nn.model import Model, dense, to_unit_range
 from edgeids_trainer.progress import steps
-from edgeids_trainer.recipes.training_data import Draft, TrainingData
+from edgeids_trainer.recipes.training_data import FloatModel, TrainingData
 
-START, NARROWEST, WIDEST = (64, 32), 8, 192
-SWARM = 4
-HEAD = 24
-_TRIAL = Schedule(1, rate=0.02, least_steps=500, what=None)
+INITIAL_WIDTHS = (64, 32)
+MIN_WIDTH = 8
+MAX_WIDTH = 192
+SWARM_SIZE = 4
+HEAD_WIDTH = 24
+MAX_SEARCH_ROWS = 16_000
+EPOCHS = {"flows": 15, "table": 60}
+_TRIAL = Schedule(1, rate=0.02, min_steps=500, title=None)
 
 
-def build(bench: TrainingData) -> Draft:
-    bench.encode("log")
+def build(data: TrainingData) -> FloatModel:
+    data.encode("log")
     parts = {}
-    if not bench.flows:  # Windows leave no value out.
-        parts[IMPUTER] = fit_imputer(bench.quantized, bench.options.imputer, bench.rng)
-        bench.quantized = bench.encoder.encode(bench.examples.features)
-        impute(bench.quantized, parts[IMPUTER])
-        bench.inputs = unit(bench.quantized)
-    learn, check = bench.split(bench.lesson(), most=16_000)
+    if data.kind.has_empty_cells:
+        parts[IMPUTER] = fit_imputer(data.quantized, data.options.imputer, data.rng)
+        data.quantized = data.encoder.encode(data.examples.features)
+        impute(data.quantized, parts[IMPUTER])
+        data.inputs = to_unit_range(data.quantized)
+    training, validation = data.split(data.dataset(), MAX_SEARCH_ROWS)
 
     @cache
-    def smell(widths: tuple[int, ...]) -> float:
-        return -descent.measure(descent.fit(_stacked(bench, learn, widths), learn, _TRIAL, bench.rng), check)
+    def fitness(widths: tuple[int, ...]) -> float:
+        trial = descent.fit(_stacked_autoencoder(data, training, widths), training, _TRIAL, data.rng)
+        return -descent.mean_loss(trial, validation)
 
-    widths = bench.options.hidden or fruit_fly_search(smell, bench.options.search, bench.rng)
-    schedule = Schedule(15 if bench.flows else 60, rate=0.01)
-    return Draft(bench.fit(_stacked(bench, learn, widths), bench.lesson(), schedule), parts, notes={"widths": widths})
+    widths = data.options.hidden or fruit_fly_search(fitness, data.options.search, data.rng)
+    model = _stacked_autoencoder(data, training, widths)
+    model = data.fit(model, data.dataset(), Schedule(EPOCHS[data.kind.name], rate=0.01))
+    return FloatModel(model, parts=parts, metrics={"widths": widths})
 
 
 def fruit_fly_search(
-    smell: Callable[[tuple[int, ...]], float], budget: int, rng: np.random.Generator
+    fitness: Callable[[tuple[int, ...]], float], budget: int, rng: np.random.Generator
 ) -> tuple[int, ...]:
-    """Flies scatter around the swarm, and the swarm moves to the one that smells the most."""
-    swarm, best = START, -np.inf
-    for flown in steps(range(0, budget, SWARM), "searching for layer widths"):
-        reach = 0.8 * (1 - flown / (2 * budget))
-        flights = np.array(swarm) * np.exp(rng.uniform(-reach, reach, (min(SWARM, budget - flown), len(START))))
-        for fly in map(tuple, np.rint(flights).clip(NARROWEST, WIDEST).astype(int).tolist()):
-            if (found := smell(fly)) > best:
-                swarm, best = fly, found
+    """Flies scatter around the swarm, and the swarm moves to the fittest. The paper calls fitness "smell"."""
+    swarm: tuple[int, ...] = INITIAL_WIDTHS
+    best = -np.inf
+    for tried in steps(range(0, budget, SWARM_SIZE), "searching for layer widths"):
+        radius = 0.8 * (1 - tried / (2 * budget))
+        factors = np.exp(rng.uniform(-radius, radius, (min(SWARM_SIZE, budget - tried), len(swarm))))
+        flies = np.rint(np.array(swarm) * factors).clip(MIN_WIDTH, MAX_WIDTH).astype(int)
+        for fly in map(tuple, flies.tolist()):
+            if (score := fitness(fly)) > best:
+                swarm = fly
+                best = score
     return swarm
 
 
-def _stacked(bench: TrainingData, lesson: Dataset, widths: Sequence[int]) -> Model:
+def _stacked_autoencoder(data: TrainingData, dataset: Dataset, widths: Sequence[int]) -> Model:
     """Sigmoid encoders, each trained to rebuild the output of the last, under an untrained head."""
-    layers, codes = [], lesson.inputs
+    layers = []
+    codes = dataset.inputs
     for width in widths:
-        coder = dense("sigmoid", [random_layers([codes.shape[1], width, codes.shape[1]], bench.rng)])
-        coder = descent.fit(coder, Dataset(codes, codes, lesson.shares), _TRIAL, bench.rng, descent.reconstruction)
-        layers.append((coder.weights["00/0/w"], coder.weights["00/0/b"]))
-        codes = expit(codes @ layers[-1][0] + layers[-1][1])
-    head = [widths[-1], *[HEAD] * (bench.options.head == "bpn"), bench.classes]
-    return dense("sigmoid", [layers + random_layers(head, bench.rng)])
+        autoencoder = dense("sigmoid", [random_layers([codes.shape[1], width, codes.shape[1]], data.rng)])
+        to_rebuild = Dataset(inputs=codes, targets=codes, network_weights=dataset.network_weights)
+        autoencoder = descent.fit(autoencoder, to_rebuild, _TRIAL, data.rng, descent.reconstruction)
+        weights = autoencoder.weights["00/0/w"]
+        biases = autoencoder.weights["00/0/b"]
+        layers.append((weights, biases))
+        codes = expit(codes @ weights + biases)
+    head = [HEAD_WIDTH] if data.options.head == "bpn" else []
+    return dense("sigmoid", [layers + random_layers([widths[-1], *head, data.classes], data.rng)])

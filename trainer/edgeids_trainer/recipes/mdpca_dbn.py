@@ -4,48 +4,71 @@ After "Building an effective intrusion detection system using the modified densi
 and deep belief networks".
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from edgeids_models.bundle import CENTRES, Arrays
 from edgeids_trainer.algorithms import density_peaks
-from edgeids_trainer.algorithms.novelty import described
+from edgeids_trainer.algorithms.novelty import descriptive_inputs
 from edgeids_trainer.nn.descent import Schedule, one_hot
+from edgeids_trainer.nn.layers import Layer
 from edgeids_trainer.nn.model import dense, to_quantized
 from edgeids_trainer.progress import steps
-from edgeids_trainer.recipes.training_data import Draft, TrainingData
+from edgeids_trainer.recipes.training_data import FloatModel, TrainingData
 
-CENTRES_A_CLUSTER = 384
-_GRAPH_POINTS = 300
+CENTRES_PER_CLUSTER = 384
+EPOCHS = {"flows": 15, "table": 40}
+# The paper's sigma and hidden layers. Those for UNSW-NB15 serve any set with more classes than NSL-KDD has.
+NSL_KDD_CLASSES = 5
+NSL_KDD_SETTINGS = 250.0, (40, 20, 10)
+UNSW_NB15_SETTINGS = 50.0, (80, 40, 20)
+# The decision graph in a report shows the most prominent points, and a sample of the rest.
+_GRAPH_TOP_POINTS = 50
+_GRAPH_SAMPLE_POINTS = 300
 
 
-def build(bench: TrainingData) -> Draft:
-    bench.encode("log")
-    wide = bench.classes > 5  # The paper's settings for UNSW-NB15; otherwise those for NSL-KDD.
-    sigma = 50.0 if wide else 250.0
-    member, centres, notes = clusters(bench, sigma, bench.options.clusters, CENTRES_A_CLUSTER)
-    stacks = [
-        bench.belief_network(bench.inputs[member == one], (80, 40, 20) if wide else (40, 20, 10))
-        for one in steps(range(member.max() + 1), "pre-training belief networks")
+@dataclass(frozen=True)
+class Clusters:
+    member: np.ndarray  # Each row's cluster.
+    centres: Arrays  # The bundle's cluster-centre file.
+    metrics: dict[str, Any]  # The clusters' sizes and the decision graph.
+
+
+def build(data: TrainingData) -> FloatModel:
+    data.encode("log")
+    sigma, hidden = UNSW_NB15_SETTINGS if data.classes > NSL_KDD_CLASSES else NSL_KDD_SETTINGS
+    clusters = find_clusters(data, sigma, data.options.clusters, CENTRES_PER_CLUSTER)
+    stacks = pretrained_stacks(data, clusters, hidden)
+    dataset = data.dataset(one_hot(clusters.member, len(stacks)))
+    model = data.fit(dense("relu6", stacks), dataset, Schedule(EPOCHS[data.kind.name], rate=0.01))
+    return FloatModel(model, parts={CENTRES: clusters.centres}, sigma=sigma, metrics=clusters.metrics)
+
+
+def pretrained_stacks(data: TrainingData, clusters: Clusters, hidden: Sequence[int]) -> list[list[Layer]]:
+    numbers = steps(range(clusters.member.max() + 1), "pre-training belief networks")
+    return [data.belief_network(data.inputs[clusters.member == number], hidden) for number in numbers]
+
+
+def find_clusters(data: TrainingData, sigma: float, count: int | None, centres_per_cluster: int) -> Clusters:
+    points = np.ascontiguousarray(data.inputs[:, : descriptive_inputs(data.encoder)])
+    found = density_peaks.cluster(points, sigma, data.rng, count)
+    centres = [
+        density_peaks.condense(points[found.member == number], centres_per_cluster, data.rng)[0]
+        for number in range(len(found.peaks))
     ]
-    lesson = bench.lesson(one_hot(member, len(stacks)))
-    model = bench.fit(dense("relu6", stacks), lesson, Schedule(15 if bench.flows else 40, rate=0.01))
-    return Draft(model, {CENTRES: centres}, sigma, notes=notes)
+    cluster_of_centre = np.repeat(np.arange(len(centres), dtype=np.int16), list(map(len, centres)))
+    return Clusters(
+        member=found.member,
+        centres={"centres": to_quantized(np.concatenate(centres)), "cluster": cluster_of_centre},
+        metrics={"cluster_rows": np.bincount(found.member).tolist(), "decision_graph": _graph(found, data.rng)},
+    )
 
 
-def clusters(
-    bench: TrainingData, sigma: float, count: int | None, each: int
-) -> tuple[np.ndarray, Arrays, dict[str, Any]]:
-    """Each row's cluster, the cluster-centre file, and the decision graph."""
-    points = np.ascontiguousarray(bench.inputs[:, : described(bench.encoder)])
-    found = density_peaks.cluster(points, sigma, bench.rng, count)
-    groups = [
-        density_peaks.condense(points[found.member == one], each, bench.rng)[0] for one in range(len(found.peaks))
-    ]
-    cluster = np.repeat(np.arange(len(groups), dtype=np.int16), list(map(len, groups)))
+def _graph(found: density_peaks.Clustering, rng: np.random.Generator) -> list[list[float]]:
     ranked = (-found.density * found.distance).argsort(kind="stable")
-    shown = np.concatenate([ranked[:50], bench.rng.permutation(ranked[50:])[:_GRAPH_POINTS]])
-    graph = [[float(f"{found.density[row]:.4g}"), float(f"{found.distance[row]:.4g}")] for row in shown]
-    notes = {"cluster_rows": np.bincount(found.member).tolist(), "decision_graph": graph}
-    return found.member, {"centres": to_quantized(np.concatenate(groups)), "cluster": cluster}, notes
+    sample = rng.permutation(ranked[_GRAPH_TOP_POINTS:])[:_GRAPH_SAMPLE_POINTS]
+    shown = np.concatenate([ranked[:_GRAPH_TOP_POINTS], sample])
+    return [[float(f"{found.density[row]:.4g}"), float(f"{found.distance[row]:.4g}")] for row in shown]

@@ -37,7 +37,9 @@ class Job:
         new, old = self._labels(labels.TAKEN), self._labels(labels.LEARNT)
         # A label that the model already agrees with has nothing to prove, and is rehearsed from now on.
         agreed = {
-            name: rows for name, rows in new.items() if (self._running.judge(rows.quantized).label == rows.label).all()
+            name: rows
+            for name, rows in new.items()
+            if (self._running.predict(rows.quantized).label == rows.label).all()
         }
         self._mark(list(agreed), labels.LEARNT, "the running model already agrees")
         new = {name: rows for name, rows in new.items() if name not in agreed}

@@ -1,48 +1,54 @@
 """`edgeids train --from`: fits a trained model to a site's own files, with labels or without."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 
-from edgeids_agent.detectors.pipeline import Detector
-from edgeids_agent.devices.networks import local_networks
-from edgeids_agent.incidents.allowlist import AllowList
-from edgeids_agent.incidents.tracker import Incidents
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.readers.reader import Batch
 from edgeids_streams.records.flows import SOME_ATTACK, UNLABELLED, Flows
 from edgeids_streams.records.hash_table import address_key, mix
+from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
-from edgeids_streams.runtime.problems import Problems, log
+from edgeids_streams.runtime.problems import log
 from edgeids_trainer.datasets import examples
+from edgeids_trainer.evaluation.detection import detect
 from edgeids_trainer.options import FALSE_ALARM_RATE, Options
 from edgeids_trainer.training import gate
 from edgeids_trainer.training.kit import Kit, LabelledRows
 from edgeids_trainer.training.retraining import LEAST_USUAL, FineTuningSettings, retrain
 
 MAX_CORRECTIONS = 200
-MAX_USUAL = 200_000
-_CHUNK = 8192
+MAX_ROWS_PER_CORRECTION = 200
+MAX_NORMAL_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class _FileRows:
+    """What one file teaches: the rows that correct the model, and quantized rows of normal traffic."""
+
+    corrections: list[LabelledRows]
+    normal: np.ndarray
 
 
 def adapt(bundle: Bundle, kit: Kit, files: Sequence[Batch], options: Options) -> tuple[Bundle, Kit]:
-    scorer, corrections, usual = Scorer(bundle), [], []
-    for batch in files:
-        found, calm = _of_flows(scorer, batch) if isinstance(batch, Flows) else _of_table(scorer, batch)
-        corrections += found
-        usual.append(calm)
-    calm = np.hstack(usual) if usual else np.empty((0, 0))
-    calm = calm[:, :: calm.shape[1] // MAX_USUAL + 1]
-    if not corrections and calm.shape[1] < LEAST_USUAL:
+    scorer = Scorer(bundle)
+    taught = [_rows_of(batch, scorer) for batch in files]
+    corrections = [rows for file in taught for rows in file.corrections]
+    normal = np.hstack([file.normal for file in taught])
+    normal = normal[:, :: normal.shape[1] // MAX_NORMAL_ROWS + 1]
+    if not corrections and normal.shape[1] < LEAST_USUAL:
         raise UserError(
-            f"fitting novelty needs {LEAST_USUAL} rows that are under no incident; these have {calm.shape[1]}"
+            f"fitting novelty needs {LEAST_USUAL} rows that are under no incident; these have {normal.shape[1]}"
         )
-    log.info("learning from %d corrected rows and %d ordinary ones", sum(map(len, corrections)), calm.shape[1])
+    log.info("learning from %d corrected rows and %d ordinary ones", sum(map(len, corrections)), normal.shape[1])
     rate = options.false_alarm_rate
     if rate is None and not corrections:
         rate = bundle.manifest.metrics.get("false_alarm_budget", FALSE_ALARM_RATE)
-    candidate, new_kit = retrain(bundle, kit, FineTuningSettings(corrections, calm, rate, options.seed))
+    candidate, new_kit = retrain(bundle, kit, FineTuningSettings(corrections, normal, rate, options.seed))
     if rate == 0:
         candidate = candidate.changed(novelty_threshold=None)
     if refusal := gate.judge(scorer, scorer, Scorer(candidate), kit, []).refusal:
@@ -51,40 +57,45 @@ def adapt(bundle: Bundle, kit: Kit, files: Sequence[Batch], options: Options) ->
     return candidate.changed(version=bundle.manifest.version + 1, metrics=metrics), new_kit
 
 
-def _of_table(scorer: Scorer, table: Batch) -> tuple[list[LabelledRows], np.ndarray]:
-    found = examples.from_tables([table], scorer.manifest.classes)  # type: ignore[list-item]
+@singledispatch
+def _rows_of(batch: Batch, scorer: Scorer) -> _FileRows:
+    raise TypeError(f"cannot learn from {type(batch).__name__}")
+
+
+@_rows_of.register
+def _rows_of_table(table: Rows, scorer: Scorer) -> _FileRows:
+    """Every labelled row of a table is a correction."""
+    found = examples.from_tables([table], scorer.manifest.classes)
     rows = LabelledRows(scorer.encode(found.features), found.label)
     verdicts = scorer(found.features)
-    calm = (rows.label == 0) | (rows.label == UNLABELLED) & ((verdicts.label == 0) | verdicts.novel)
-    return [rows[rows.label >= 0]] if (rows.label >= 0).any() else [], rows.quantized[:, calm]
+    normal = (rows.label == 0) | (rows.label == UNLABELLED) & ((verdicts.label == 0) | verdicts.novel)
+    labelled = rows[rows.label >= 0]
+    return _FileRows(corrections=[labelled] if len(labelled) else [], normal=rows.quantized[:, normal])
 
 
-def _of_flows(scorer: Scorer, flows: Flows) -> tuple[list[LabelledRows], np.ndarray]:
-    """The labelled behaviours that the model gets wrong, and the levels of all that is under no incident."""
-    classifier = Scorer(scorer.bundle.changed(novelty_threshold=None))  # What is odd elsewhere may be usual here.
-    detector = Detector(classifier, Incidents(Problems()), local_networks(()), AllowList(()))
-    quantized, verdicts, accused = [], [], np.zeros(len(flows), bool)
-    for at in range(0, len(flows), _CHUNK):
-        scored = detector.process(flows[at : at + _CHUNK])
-        quantized.append(scorer.encode(scored.features).astype(np.int8))
-        verdicts.append(scored.verdicts.label)
-        for _, rows in scored.taken:
-            accused[at + rows] = True
-    encoded, verdict = np.hstack(quantized), np.concatenate(verdicts)
-    behaviour = mix(address_key("", flows.src), flows.proto, flows.dport, flows.label.astype(np.uint8))
-    # An attack's first flows come before its incident does, and must not be learnt as usual.
-    hostile = np.isin(behaviour, behaviour[accused]) | (verdict > 0)
-    calm = (flows.label == 0) | (flows.label == UNLABELLED) & ~hostile
+@_rows_of.register
+def _rows_of_flows(flows: Flows, scorer: Scorer) -> _FileRows:
+    """The labelled behaviours that the model gets wrong are corrections. What is under no incident is normal."""
+    classifier = Scorer(scorer.bundle.changed(novelty_threshold=None))  # What is novel elsewhere may be normal here.
+    detected = detect(flows, classifier)
+    quantized = scorer.encode(detected.features)
+    flagged = detected.verdicts.label > 0
+    under_incident = np.zeros(len(flows), bool)
+    for incident in detected.incidents:
+        under_incident[incident.rows] = True
+    source = address_key("", flows.src)
+    behaviour = mix(source, flows.proto, flows.dport, flows.label.astype(np.uint8))
+    # An attack's first flows come before its incident does, and must not be learnt as normal.
+    suspect = np.isin(behaviour, behaviour[under_incident]) | flagged
+    normal = (flows.label == 0) | (flows.label == UNLABELLED) & ~suspect
 
-    wrong = (flows.label >= 0) & (flows.label != SOME_ATTACK) & ((flows.label > 0) != (verdict > 0))
-    # An attack that was caught needs no lesson from its first flows, which look like any others.
-    wrong &= (flows.label == 0) | ~np.isin(
-        address_key("", flows.src), address_key("", flows.src[accused & (flows.label > 0)])
-    )
-    kinds, counts = np.unique(behaviour[wrong], return_counts=True)
+    wrong = (flows.label >= 0) & (flows.label != SOME_ATTACK) & ((flows.label > 0) != flagged)
+    # An attack that was caught needs no correction for its first flows, which look like any others.
+    wrong &= (flows.label == 0) | ~np.isin(source, source[under_incident & (flows.label > 0)])
+    behaviours, counts = np.unique(behaviour[wrong], return_counts=True)
     corrections = []
-    for kind in kinds[(-counts).argsort(kind="stable")[:MAX_CORRECTIONS]]:
-        rows = np.flatnonzero(wrong & (behaviour == kind))
-        rows = rows[:: len(rows) // 200 + 1]
-        corrections.append(LabelledRows(encoded[:, rows].astype(np.float32), flows.label[rows].astype(int)))
-    return corrections, encoded[:, calm].astype(np.float32)
+    for key in behaviours[(-counts).argsort(kind="stable")[:MAX_CORRECTIONS]]:
+        rows = np.flatnonzero(wrong & (behaviour == key))
+        rows = rows[:: len(rows) // MAX_ROWS_PER_CORRECTION + 1]
+        corrections.append(LabelledRows(quantized[:, rows], flows.label[rows].astype(int)))
+    return _FileRows(corrections=corrections, normal=quantized[:, normal])

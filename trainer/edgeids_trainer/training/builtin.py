@@ -11,6 +11,7 @@ from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
 from edgeids_trainer.datasets import examples
+from edgeids_trainer.datasets.flow_examples import from_flows
 from edgeids_trainer.options import SITES, Options
 from edgeids_trainer.training import kit
 
@@ -33,7 +34,7 @@ def main(folder: str) -> None:
     real = list(captures(Path(folder)).values())
     if not real:
         sys.exit(f"there are no captures in {folder}/attacks or {folder}/benign")
-    kit.save("builtin", *train(examples.from_flows(real, SITES, seed=0), Options()))
+    kit.save("builtin", *train(from_flows(real, SITES, seed=0), Options()))
 
 
 if __name__ == "__main__":

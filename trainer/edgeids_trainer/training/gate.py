@@ -62,13 +62,13 @@ def judge(
         flagged(f"known real {name} detected", known[known.label == number], KNOWN_SLACK)
     if unsigned and base.manifest.kind == "flows":
         rows = LabelledRows.join(*unsigned)
-        sure = rows[(rows.label == 0) & (base.judge(rows.quantized).score >= SURE)]
+        sure = rows[(rows.label == 0) & (base.predict(rows.quantized).score >= SURE)]
         flagged("sure attacks that only unsigned feedback disputes, detected", sure, CLASS_SLACK)
 
     if held:
         rows = LabelledRows.join(*held)
         before, after = (
-            float((scorer.judge(rows.quantized).label == rows.label).mean()) for scorer in (current, candidate)
+            float((scorer.predict(rows.quantized).label == rows.label).mean()) for scorer in (current, candidate)
         )
         figures["held-out corrections right"] = round(before, 4), round(after, 4)
         if after - before <= LEAST_CURED[base.manifest.kind] * (1 - before) - (before == after == 1):
@@ -79,5 +79,5 @@ def judge(
 
 
 def _classified(scorer: Scorer, rows: LabelledRows) -> float:
-    verdicts = scorer.judge(rows.quantized)
+    verdicts = scorer.predict(rows.quantized)
     return float(np.mean((verdicts.label > 0) & ~verdicts.novel))

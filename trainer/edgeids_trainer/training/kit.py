@@ -18,7 +18,7 @@ MAX_BYTES = 512 << 20
 
 @dataclass(frozen=True)
 class LabelledRows:
-    """Encoded rows, one in each column of `levels`, with their true classes."""
+    """Encoded rows, one in each column of `quantized`, with their true classes."""
 
     quantized: np.ndarray
     label: np.ndarray
@@ -36,7 +36,7 @@ class LabelledRows:
 
 @dataclass(frozen=True)
 class Kit:
-    """Retraining rehearses one set of rows so as not to forget. The gate judges by the other two.
+    """Fine-tuning goes over `rehearsal` again so as not to forget. The gate evaluates on the other two sets.
 
     `reference` was held out of training. `known` is the centres of the real attacks that were trained on.
     """

@@ -8,17 +8,18 @@ import numpy as np
 from edgeids_models.bundle import NETWORK, TREE, Bundle, pack_arrays
 from edgeids_models.features.registry import BY_NAME, PORT_CODE
 from edgeids_models.inference.encoder import HIGHEST, LOWEST
-from edgeids_models.inference.scorer import Scorer, descend
-from edgeids_trainer.algorithms.novelty import also_usual, with_novelty
+from edgeids_models.inference.scorer import Scorer
+from edgeids_models.inference.tree import PROBABILITIES_ARRAY, find_leaves
+from edgeids_trainer.algorithms.novelty import with_more_normal_rows, with_novelty
 from edgeids_trainer.nn import descent
 from edgeids_trainer.nn.descent import Dataset, Schedule, one_hot
-from edgeids_trainer.nn.model import unit
+from edgeids_trainer.nn.model import to_unit_range
 from edgeids_trainer.nn.quantize import quantize
 from edgeids_trainer.training.kit import Kit, LabelledRows
 
 LEAST_USUAL = 200  # Rows of a site's traffic, to fit novelty to it.
 VARIANTS, NEARBY = 16_000, 100_000
-_SCHEDULE = Schedule(5, rate=0.004, batch=512, least_steps=2000)
+_SCHEDULE = Schedule(5, rate=0.004, batch=512, min_steps=2000)
 _FLOW_RATE = 0.0015  # A faster one drifts enough for the gate to refuse sound corrections.
 
 
@@ -45,7 +46,7 @@ def retrain(bundle: Bundle, kit: Kit, teaching: FineTuningSettings) -> tuple[Bun
         bundle = with_novelty(bundle, teaching.usual[:, ~held], teaching.usual[:, held], rate, rng)
     if corrections and bundle.manifest.novelty_threshold is not None:
         rows = LabelledRows.join(*corrections)
-        bundle = also_usual(bundle, rows[rows.label == 0].quantized, rng)
+        bundle = with_more_normal_rows(bundle, rows[rows.label == 0].quantized, rng)
     return bundle, kit
 
 
@@ -56,10 +57,10 @@ def _fine_tuned(
     taught, flows = LabelledRows.join(*corrections), bundle.manifest.kind == "flows"
     # What is rehearsed is the old model's own view, so that nothing else moves.
     old = kit.rehearsal
-    groups = [(old.quantized, teacher.judge(old.quantized).probabilities.T, 0.3 if flows else 0.6)]
+    groups = [(old.quantized, teacher.predict(old.quantized).probabilities.T, 0.3 if flows else 0.6)]
     if flows:
         nearby = _nearby(old, teacher, rng)
-        groups.append((nearby, teacher.judge(nearby).probabilities.T, 0.5))
+        groups.append((nearby, teacher.predict(nearby).probabilities.T, 0.5))
         variants = [_variants(rows, bundle, VARIANTS // len(corrections) + len(rows), rng) for rows in corrections]
         learnt = LabelledRows.join(*variants)
         code = _port_code_rows(bundle)
@@ -68,7 +69,7 @@ def _fine_tuned(
         ]
         if narrow:  # The same behaviour on any other port stays what it was.
             others = _on_other_ports(LabelledRows.join(*narrow).quantized, taught.quantized, code, rng)
-            groups.append((others, teacher.judge(others).probabilities.T, 0.1))
+            groups.append((others, teacher.predict(others).probabilities.T, 0.1))
     else:
         learnt = taught
     groups.append(
@@ -78,17 +79,20 @@ def _fine_tuned(
     quantized = np.hstack([group[0] for group in groups])
     odds = np.concatenate([np.full(len(targets), share / len(targets)) for _, targets, share in groups])
     lesson = Dataset(
-        unit(quantized), np.vstack([group[1] for group in groups]), teacher.memberships(quantized).T + 0.1, odds
+        to_unit_range(quantized),
+        np.vstack([group[1] for group in groups]),
+        teacher.memberships(quantized).T + 0.1,
+        odds,
     )
     schedule = replace(_SCHEDULE, rate=_FLOW_RATE) if flows else _SCHEDULE
     if kit.model.architecture == "resnet":
-        schedule = replace(schedule, rate=0.0005, least_steps=400)
+        schedule = replace(schedule, rate=0.0005, min_steps=400)
     model = descent.fit(kit.model, lesson, replace(schedule, decay=2.0 * flows, anchored=True), rng)
 
     parts = {NETWORK: quantize(model, lesson.inputs, lesson.targets.argmax(axis=1))}
     if tree := bundle.arrays(TREE):  # A leaf that a correction contradicts is left to the network.
-        leaves = descend(learnt.quantized, tree)
-        wrong = leaves[tree["chances"][leaves].argmax(axis=1) != learnt.label]
+        leaves = find_leaves(learnt.quantized, tree)
+        wrong = leaves[tree[PROBABILITIES_ARRAY][leaves].argmax(axis=1) != learnt.label]
         parts[TREE] = pack_arrays(
             tree | {"screens": tree["screens"] & ~np.isin(np.arange(len(tree["screens"])), wrong)}
         )
@@ -115,7 +119,7 @@ def _variants(rows: LabelledRows, bundle: Bundle, count: int, rng: np.random.Gen
 
 def _nearby(rows: LabelledRows, teacher: Scorer, rng: np.random.Generator) -> np.ndarray:
     """Rows around these, most of them near the model's boundaries, which are what fine-tuning disturbs."""
-    probabilities = teacher.judge(rows.quantized).probabilities
+    probabilities = teacher.predict(rows.quantized).probabilities
     doubt = 1.03 - probabilities.max(axis=0).astype(float)
     quantized = rows.quantized[:, rng.choice(len(rows), NEARBY, p=doubt / doubt.sum())]
     noise = rng.normal(0, 9, quantized.shape) * (np.abs(quantized) < HIGHEST)
