@@ -17,7 +17,7 @@ from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.datasets import simulator
 from edgeids_trainer.keys import signing_key
 from edgeids_trainer.training import kit
-from tests.builders import detector
+from tests.builders import pipeline
 
 BUILTIN = Bundle.load("builtin")
 
@@ -30,10 +30,10 @@ def test_the_builtin_bundle_is_small_and_has_its_kit():
 @given(st.integers(0, 5), st.integers(1, 300))
 def test_verdicts_and_first_alerts_do_not_depend_on_batches(site, step):
     traffic = simulator.site(99, site)[:900]
-    whole, cut = detector().process(traffic), detector()
+    whole, cut = pipeline().process(traffic), pipeline()
     pieces = [cut.process(traffic[at : at + step + 8]) for at in range(0, len(traffic), step + 8)]
-    for name, column in vars(Verdicts.join([piece.verdicts for piece in pieces])).items():
-        np.testing.assert_array_equal(column, vars(whole.verdicts)[name])
+    for name, column in vars(Verdicts.join([piece.scored[0].verdicts for piece in pieces])).items():
+        np.testing.assert_array_equal(column, vars(whole.scored[0].verdicts)[name])
     opened = [(event.state, event.incident.id, event.incident.flows) for piece in pieces for event in piece.events]
     assert opened == [(event.state, event.incident.id, event.incident.flows) for event in whole.events]
 

@@ -21,14 +21,14 @@ def explain(alerts: Iterable[tuple[Alert, IncidentRecord]], scorer: Scorer) -> N
     for alert, record in alerts:
         alert.examples = [read_snapshot(flow)[0] for flow in record.flows[-EXAMPLES_SHOWN:] if flow]
         features = record.features.take(slice(-EXAMPLES_SHOWN, None))
-        if len(features) and encoder.schema.keys() <= {*features.names, *features.words}:
+        if len(features) and encoder.schema.keys() <= {*features.names, *features.categoricals}:
             explained.append(alert)
-            parts.append(Features(encoder.names, features.rows(encoder.names), features.words))
+            parts.append(Features(encoder.names, features.rows(encoder.names), features.categoricals))
     if not parts:
         return
     quantized = scorer.encode(Features.join(parts))
     sizes = np.array([len(part) for part in parts])
-    probabilities = _means(scorer.judge(quantized).probabilities, sizes)
+    probabilities = _means(scorer.predict(quantized).probabilities, sizes)
     memberships = _means(scorer.memberships(quantized), sizes)
     for index, alert in enumerate(explained):
         alert.class_scores = dict(zip(scorer.manifest.classes, probabilities[index], strict=True))

@@ -85,7 +85,7 @@ class IncidentHistory:
             if len(record.values) >= MAX_EXAMPLES:
                 record.drop_example(self._random.randrange(FIRST_EXAMPLES_KEPT, MAX_EXAMPLES))
             record.values.append(features.values[:, index].astype("<f4").tobytes())
-            record.categoricals.append({name: column[index] for name, column in features.words.items()})
+            record.categoricals.append({name: column[index] for name, column in features.categoricals.items()})
             record.labels.append(scored.scorer.manifest.classes[scored.verdicts.label[row]])
             record.flows.append(flows[index])
             record.behaviours.append(int(scored.behaviour[row]))

@@ -37,7 +37,7 @@ class RecentRows:
         rows = np.flatnonzero(self._rng.random(len(features), np.float32) * busy < HOST_ROWS_A_MINUTE)
         rows = rows[:: len(rows) // MAX_ROWS_A_BATCH + 1]
         new = {"values": features.values[:, rows].T, "label": scored.verdicts.label[rows]}
-        new |= {f"word/{name}": column[rows].astype("U32") for name, column in features.words.items()}
+        new |= {f"word/{name}": column[rows].astype("U32") for name, column in features.categoricals.items()}
         if flows:
             gateway = np.full(len(rows), zlib.crc32(scored.gateway.encode()), np.uint32)
             new |= {

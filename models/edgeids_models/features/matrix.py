@@ -51,10 +51,6 @@ class Features:
         }
         return cls(first.names, values, categoricals)
 
-    @property
-    def words(self) -> dict[str, np.ndarray]:
-        return self.categoricals
-
     def __len__(self) -> int:
         return self.values.shape[1]
 

@@ -90,8 +90,6 @@ class Scorer:
         label[flagged] = 1 + probabilities[1:, flagged].argmax(axis=0)
         return Verdicts(label=label, score=score, novel=novel, probabilities=probabilities)
 
-    judge = predict
-
     def memberships(self, quantized: np.ndarray) -> np.ndarray:
         if self._clusters is None:
             return np.ones((1, quantized.shape[1]), np.float32)

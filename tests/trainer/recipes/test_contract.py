@@ -19,7 +19,7 @@ from edgeids_trainer.recipes.fruitfly_ae import fruit_fly_search
 from edgeids_trainer.training.kit import Kit, LabelledRows
 from edgeids_trainer.training.retraining import FineTuningSettings, retrain
 from edgeids_trainer.training.train import train
-from tests.builders import SCANNER, csv_text, detector, ordinary, read, sweep, table, together
+from tests.builders import SCANNER, csv_text, ordinary, pipeline, read, sweep, table, together
 from tests.services.processes import edgeids
 
 
@@ -68,8 +68,8 @@ class TestEveryRecipe:
 
     def test_on_flows(self, recipe, sites, tmp_path):
         (tmp_path / "bundle").write_bytes(train(sites, quick(recipe, epochs=6, width=8))[0].to_bytes())
-        events = detector(model=str(tmp_path / "bundle")).process(together(sweep(), ordinary())).events
-        assert [(event.incident.host, event.incident.label) for event in events] == [(SCANNER, "scan")]
+        events = pipeline(model=str(tmp_path / "bundle")).process(together(sweep(), ordinary())).events
+        assert [(event.incident.host, event.incident.class_name) for event in events] == [(SCANNER, "scan")]
 
 
 def test_the_same_seed_gives_the_same_bundle_in_another_process(table_bundle, tmp_path):

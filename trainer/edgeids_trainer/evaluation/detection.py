@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeids_agent.incidents.tracker import Incident
-from edgeids_agent.settings import Detection
+from edgeids_agent.detectors.registry import build_pipeline
+from edgeids_agent.incidents.incident import Incident
+from edgeids_agent.settings import DetectionSettings
 from edgeids_models.features.matrix import Features
-from edgeids_models.features.windows import DEFAULT_BITS
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
@@ -16,7 +16,7 @@ from edgeids_trainer.datasets.replay import batches
 
 @dataclass(frozen=True)
 class IncidentRows:
-    """An incident in its final state, and the capture's rows that it took in."""
+    """An incident of the flow model in its final state, and the capture's rows that it took in."""
 
     incident: Incident
     rows: np.ndarray
@@ -29,22 +29,23 @@ class Detected:
     incidents: list[IncidentRows]
 
 
-def detect(flows: Flows, scorer: Scorer, settings: Detection | None = None) -> Detected:
+def detect(flows: Flows, scorer: Scorer, settings: DetectionSettings | None = None) -> Detected:
     """It starts with empty state, as a new agent does."""
-    settings = settings or Detection("builtin", (), (), None, None, DEFAULT_BITS)
-    detector = settings.detector(scorer, Problems(), updates=False)
+    pipeline = build_pipeline(settings or DetectionSettings(), scorer, Problems())
     features = []
     verdicts = []
     latest: dict[str, Incident] = {}
     rows: dict[str, list[np.ndarray]] = {}
     for first_row, batch in batches(flows):
-        scored = detector.process(batch)
+        result = pipeline.process(batch)
+        scored = result.scored[0]
         features.append(scored.features)
         verdicts.append(scored.verdicts)
-        latest |= {event.incident.id: event.incident for event in scored.events}
-        for incident, taken in scored.taken:
-            rows.setdefault(incident.id, []).append(first_row + taken)
-    latest |= {event.incident.id: event.incident for event in detector.finish()}
+        latest |= {event.incident.id: event.incident for event in result.events}
+        for incident, finding in result.assigned:
+            if finding.scored is scored:
+                rows.setdefault(incident.id, []).append(first_row + finding.rows)
+    latest |= {event.incident.id: event.incident for event in pipeline.finish()}
     return Detected(
         features=Features.join(features),
         verdicts=Verdicts.join(verdicts),

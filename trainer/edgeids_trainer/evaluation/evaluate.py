@@ -7,7 +7,7 @@ from functools import singledispatchmethod
 import numpy as np
 
 from edgeids_agent.devices.networks import local_networks
-from edgeids_agent.settings import Detection
+from edgeids_agent.settings import DetectionSettings
 from edgeids_models.bundle import Bundle
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Scorer, Verdicts
@@ -51,7 +51,7 @@ class _ScoredFile:
 class _FileScorer:
     """Scores one file at a time. `classes` grows by those that the files have and the model lacks."""
 
-    def __init__(self, detection: Detection, benign: bool, offenders: Sequence[str]) -> None:
+    def __init__(self, detection: DetectionSettings, benign: bool, offenders: Sequence[str]) -> None:
         self.scorer = Scorer(Bundle.load(detection.model))
         self.classes = {name: number for number, name in enumerate(self.scorer.manifest.classes)}
         self._detection = detection
@@ -81,7 +81,7 @@ class _FileScorer:
 
 def evaluate(
     files: Sequence[str],
-    detection: Detection,
+    detection: DetectionSettings,
     expected: InputSpec,
     benign: bool = False,
     offenders: Sequence[str] = (),

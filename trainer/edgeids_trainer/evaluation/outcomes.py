@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeids_agent.incidents.tracker import Incident
+from edgeids_agent.incidents.incident import Incident
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, Flows
