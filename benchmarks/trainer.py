@@ -9,7 +9,7 @@ from benchmarks.measuring import row
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.store import agents, incidents, versions
+from edgeids_trainer.store import agents, imports, incidents
 from edgeids_trainer.store.database import Store
 from tests.services.network import Lab
 from tests.services.processes import Process
@@ -52,7 +52,7 @@ def blocking(_, folder):
 
 def console(_, folder):
     store, rng = Store(folder, create=True), np.random.default_rng(0)
-    versions.start_from(store, "builtin")
+    imports.start_from(store, "builtin")
     with store:
         for at in range(500):
             agents.record_status(store, f"gateway-{at}", Status(model_version=1, flows=at))

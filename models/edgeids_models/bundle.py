@@ -29,6 +29,7 @@ Arrays = dict[str, np.ndarray]
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     version: int = 1
+    undone_at: int = 0  # The last version that undid something, by a rollback or a revoked label.
     recipe: str
     kind: Literal["flows", "table"]
     classes: tuple[str, ...]

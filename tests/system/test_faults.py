@@ -13,8 +13,9 @@ import pytest
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
 from edgeids_trainer.keys import signing_key
-from edgeids_trainer.store import labels, versions
+from edgeids_trainer.store import label_progress, versions
 from edgeids_trainer.store.database import Store
+from edgeids_trainer.store.label_requests import LabelRequest, give
 from tests.builders import (
     BOT,
     METER,
@@ -65,7 +66,7 @@ def test_kills_at_random_moments_lose_no_offender_and_no_correction(bus, trainer
         if turn == 1:  # However the kills fall, there is then a correction to lose.
             until(lambda: store.value("SELECT count(*) FROM incidents"))
         unlabelled = store.rows("SELECT id FROM incidents WHERE verdict IS NULL")
-        given += [labels.give(store, "right", one["id"]) for one in unlabelled]
+        given += [give(store, LabelRequest(label="right", alert=row["id"])) for row in unlabelled]
         for process in rng.sample([gateway, centre], 2):
             time.sleep(rng.choice([0.003, 0.02, 0.5, 1.2]) * rng.random())
             assert "damaged" not in process.log and "Traceback" not in process.log
@@ -73,7 +74,11 @@ def test_kills_at_random_moments_lose_no_offender_and_no_correction(bus, trainer
             process.start()
     until(lambda: {one["src_ip"] for one in watcher.alerts()} == set(hosts), 90)
     assert len({one["alert_id"] for one in watcher.alerts()}) == len(hosts)
-    until(lambda: all(labels.find(store, one)["state"] == "taken" for one in given), 150, lambda: labels.listing(store))
+    until(
+        lambda: all(label_progress.find(store, label)["state"] == "taken" for label in given),
+        150,
+        lambda: label_progress.listing(store),
+    )
     assert given
 
 
@@ -82,9 +87,9 @@ def test_a_trainer_killed_during_training_loses_no_correction(bus, trainer, agen
     centre, watcher = trainer(bus), bus.watch("alerts")
     gateway, store = agent(*centre.trust, bus=bus), Store(centre.folder)
     watcher.send("flows", bus.name, zeek_json(meter()))
-    labels.give(store, "benign", until(lambda: store.value("SELECT id FROM incidents WHERE host = ?", METER)))
+    alert = until(lambda: store.value("SELECT id FROM incidents WHERE host = ?", METER))
+    give(store, LabelRequest(label="benign", alert=alert))
     centre.says("retraining")
-    time.sleep(2)
     centre.kill()
     centre.start()
     gateway.says("now running model version 2", 180)

@@ -9,7 +9,7 @@ from edgeids_models.bundle import Bundle
 from edgeids_streams.formats.writer import json_lines
 from edgeids_streams.protocol.messages import Feedback, Label
 from edgeids_trainer.keys import signing_key
-from edgeids_trainer.store import labels, versions
+from edgeids_trainer.store import commands, labels, versions
 from edgeids_trainer.store.database import Store
 from tests.builders import BOT, METER, START, calling_home, flows, meter, ordinary, sweep, together, zeek_json, zeek_tsv
 from tests.conftest import on_mqtt
@@ -78,7 +78,7 @@ def test_labels_wait_quiet_narrowly_outlast_a_restart_and_can_be_revoked(bus, tr
     )
     assert until(lambda: watcher.alerts(src_ip=METER, state="open")[1:])[0]["dest_port"] == 4444
     edgeids("labels", "revoke", said.split()[1], *centre.flags)
-    until(lambda: not Store(centre.folder).value("SELECT count(*) FROM labels WHERE state = 'waiting'"))
+    until(lambda: not commands.any_unanswered(Store(centre.folder), bus.name))
     watcher.send("flows", bus.name, zeek_json(meter(start=START + 9000)))
     until(lambda: watcher.alerts(state="open", dest_port=7070)[1:])
 
@@ -186,4 +186,4 @@ def test_replayed_labels_are_feedback_only_where_both_ends_agree(bus, trainer, a
         zeek_tsv(meter()).replace(b"\n", b"\tBenign\n").replace(b"bytes\tBenign", b"bytes\tlabel")
     )
     edgeids("replay", tmp_path / "conn.log", "--name", bus.name, *bus.flags)
-    assert 40 < until(lambda: labels.pending(Store(centre.folder))) <= 60
+    assert 40 < until(lambda: labels.pending(Store(centre.folder), 1)) <= 60

@@ -5,6 +5,9 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from edgeids_streams.protocol.alert import protocol_name
+from edgeids_streams.records.flows import split_protocol_and_port
+
 MAX_ROWS = 1000
 RIGHT = "right"  # A label that confirms whatever class the alert had.
 
@@ -70,6 +73,11 @@ class Conversation(Struct, kw_only=True):
     flows: Count
     chosen: bool
     reason: Text = ""
+
+    @property
+    def service(self) -> str:
+        protocol, port = split_protocol_and_port(self.protocol_and_port)
+        return f"{protocol_name(protocol)} {port}" if port else protocol_name(protocol)
 
 
 class Feedback(Struct, kw_only=True):

@@ -9,7 +9,7 @@ import pytest
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.store import agents, incidents, versions
+from edgeids_trainer.store import agents, imports, incidents
 from edgeids_trainer.store.database import Store
 from tests.builders import METER, meter, zeek_json
 from tests.conftest import on_mqtt
@@ -28,7 +28,7 @@ def record(store, name, agent="gw", severity=1, rev=1, src="10.0.0.9", **metadat
 @pytest.fixture
 def store(tmp_path):
     made = Store(tmp_path, create=True)
-    versions.start_from(made, "builtin")
+    imports.start_from(made, "builtin")
     record(made, "a1")
     return made
 

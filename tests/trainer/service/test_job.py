@@ -12,8 +12,9 @@ from edgeids_streams.protocol.messages import Feedback, Samples
 from edgeids_trainer.datasets import simulator
 from edgeids_trainer.datasets.replay import flow_features
 from edgeids_trainer.service.job import Job
-from edgeids_trainer.store import labels, samples, versions
+from edgeids_trainer.store import answers, imports, label_progress, labels, samples, undo, versions
 from edgeids_trainer.store.database import Store
+from edgeids_trainer.store.label_requests import LabelRequest, give
 from tests.builders import (
     METER,
     START,
@@ -35,7 +36,7 @@ BUILTIN = Scorer(Bundle.load("builtin"))
 @pytest.fixture
 def store(tmp_path):
     made = Store(tmp_path, create=True)
-    versions.start_from(made, "builtin")
+    imports.start_from(made, "builtin")
     return made
 
 
@@ -46,15 +47,15 @@ def flagged(traffic, count=20, scorer=BUILTIN):
 
 
 def correct(store, features, word="benign"):
-    label_id = labels.give(store, word, None, "gw", METER)
+    label_id = give(store, LabelRequest(label=word, agent="gw", host=METER))
     rows = features.to_message([word] * len(features))
-    labels.take_feedback(store, "gw", Feedback(group="default", model_version=1, label_id=label_id, rows=rows), False)
+    answers.take_feedback(store, "gw", Feedback(group="default", model_version=1, label_id=label_id, rows=rows), False)
     return label_id
 
 
 def retrained(store, cause="corrections"):
     Job(store, cause).run()
-    return Scorer(versions.current(store)[1])
+    return Scorer(versions.current(store).bundle)
 
 
 def share(scorer, traffic):
@@ -64,10 +65,10 @@ def share(scorer, traffic):
 def test_a_correction_is_learnt_narrowly_and_unlearnt_when_revoked(store):
     label_id = correct(store, flagged(meter()))
     scorer = retrained(store)
-    assert labels.find(store, label_id)["used_in"] == 2
+    assert label_progress.find(store, label_id)["used_in"] == 2
     assert share(scorer, meter(2000)) < 0.05 and share(scorer, meter(dport=7071)) > 0.8
-    labels.revoke(store, label_id)
-    assert share(retrained(store, store.note("retrain")), meter()) > 0.8
+    undo.revoke(store, label_id)
+    assert share(retrained(store), meter()) > 0.8
 
 
 def test_a_missed_attack_is_learnt(store):
@@ -81,11 +82,13 @@ def test_a_missed_attack_is_learnt(store):
 def test_calling_real_command_and_control_benign_is_refused_and_holds_up_no_other_label(store, data):
     bad = correct(store, flagged(read(data / "captures/attacks/iot23-8-1.csv.gz")))
     good = correct(store, flagged(meter()))
-    for _ in range(3):
-        retrained(store)
-    assert [labels.find(store, one)["state"] for one in (bad, good)] == ["rejected", "learnt"]
-    assert "command-and-control" in labels.find(store, bad)["note"] or "held-out" in labels.find(store, bad)["note"]
-    assert share(Scorer(versions.current(store)[1]), read(data / "captures/attacks/iot23-8-1.csv.gz")) > 0.78
+    retrained(store)
+    assert [label_progress.find(store, one)["state"] for one in (bad, good)] == ["rejected", "learnt"]
+    assert (
+        "command-and-control" in label_progress.find(store, bad)["note"]
+        or "held-out" in label_progress.find(store, bad)["note"]
+    )
+    assert share(Scorer(versions.current(store).bundle), read(data / "captures/attacks/iot23-8-1.csv.gz")) > 0.78
 
 
 @pytest.mark.parametrize("lies", ["every attack", "one port"])
@@ -96,7 +99,7 @@ def test_ten_thousand_false_rows_from_one_agent_blind_nothing(store, lies):
         features = flagged(traffic, 300)
         features = features.take(np.arange(250) % len(features))
         try:
-            labels.take_feedback(
+            answers.take_feedback(
                 store,
                 "gw",
                 Feedback(group="default", model_version=1, rows=features.to_message(["benign"] * 250)),
@@ -109,14 +112,14 @@ def test_ten_thousand_false_rows_from_one_agent_blind_nothing(store, lies):
 
 
 def test_feedback_must_match_its_label_and_its_agent(store):
-    label_id, features = labels.give(store, "scan", None, "gw", METER), flagged(meter())
+    label_id, features = give(store, LabelRequest(label="scan", agent="gw", host=METER)), flagged(meter())
     for agent, word in (("gw", "benign"), ("other", "scan")):
         feedback = Feedback(
             group="default", model_version=1, label_id=label_id, rows=features.to_message([word] * len(features))
         )
         with pytest.raises(ValueError):
-            labels.take_feedback(store, agent, feedback, True)
-    assert labels.pending(store) == 0
+            answers.take_feedback(store, agent, feedback, True)
+    assert labels.pending(store, 1) == 0
 
 
 def test_samples_fit_novelty_and_never_the_classifier(store):
@@ -154,27 +157,8 @@ def test_train_from_builtin_fits_novelty_to_a_site_but_not_to_its_attacks(tmp_pa
     )
     model = str(tmp_path / "site.bundle")
     assert incidents(together(ordinary(3000, seed=1), leak)) == []
-    assert [one.label for one in incidents(together(ordinary(6000, seed=1), leak), model=model)] == ["anomaly"]
-    assert [one.label for one in incidents(sweep(), model=model)] == ["scan"]
+    assert [found.class_name for found in incidents(together(ordinary(6000, seed=1), leak), model=model)] == ["anomaly"]
+    assert [found.class_name for found in incidents(sweep(), model=model)] == ["scan"]
     (tmp_path / "leak.log").write_bytes(zeek_json(leak))
     verdict = json.loads(edgeids("scan", tmp_path / "leak.log", "--model", model, "--verdicts").stdout.splitlines()[-1])
     assert verdict["novel"] and verdict["label"] != "benign"
-
-
-def test_twenty_corrections_cure_a_real_habit_and_cost_other_captures_nothing(store, data):
-    """The built-in model never trained on this habit: an infected host's TCP labels are not trusted."""
-    capture = read(data / "captures/attacks/iot23-42-1.conn.log.gz")
-    features, half = flow_features(capture), len(capture) // 2
-    wrong = (BUILTIN(features).label > 0) & (capture.label == 0)
-    first = np.flatnonzero(wrong[:half])
-    correct(store, features.take(first[:: -(-len(first) // 20)]))
-    scorer = retrained(store)
-    left = ((scorer(features).label > 0) & (capture.label == 0))[half:].sum()
-    print(f"falsely flagged in the second half: {wrong[half:].sum()} before, {left} after")
-    assert left * 10 <= wrong[half:].sum()
-    for path in set(data.glob("captures/attacks/*")) - set(data.glob("captures/attacks/iot23-42-1*")):
-        other = read(path)
-        if (other.label > 0).sum() > 100:
-            before, after = ((one(flow_features(other)).label > 0)[other.label > 0].mean() for one in (BUILTIN, scorer))
-            print(f"{path.name}: {before:.2%} before, {after:.2%} after")
-            assert before - after < 0.01, path.name

@@ -8,18 +8,20 @@ import click
 from edgeids_agent.cli import options
 from edgeids_trainer.cli.shared import local_time, send_now, state_dir
 
-which = click.argument("model", required=False, metavar="[VERSION | BUNDLE]")
+model_argument = click.argument("model", required=False, metavar="[VERSION | BUNDLE]")
 
 
 def _bundle(model: str | None, folder: Path) -> Any:
-    """A file, `builtin`, a version in the store, or the store's latest. With no store, the built-in one."""
+    """A file, `builtin`, a version in the store, or the store's current one. With no store, the built-in one."""
     from edgeids_models.bundle import Bundle
     from edgeids_trainer.store import versions
     from edgeids_trainer.store.database import Store
 
-    if (model and not model.isdecimal()) or not (model or (folder / "trainer.db").exists()):
-        return Bundle.load(model or "builtin")
-    return versions.find(Store(folder), int(model) if model else None)[1]
+    if model and not model.isdecimal():
+        return Bundle.load(model)
+    if model:
+        return versions.find(Store(folder), int(model)).bundle
+    return versions.current(Store(folder)).bundle if (folder / "trainer.db").exists() else Bundle.load("builtin")
 
 
 @click.group()
@@ -38,23 +40,27 @@ def list_models(state_dir: Path) -> None:
 
     rows = [
         [
-            str(one["version"] or "refused"),
-            local_time(one["created"]),
-            one["recipe"] or "",
-            one["cause"],
-            one["refusal"] or "",
+            str(model["version"] or "refused"),
+            "current" if model["current"] else model["stage"] or "",
+            local_time(model["created"]),
+            model["recipe"] or "",
+            model["cause"],
+            str(len(model["labels"])) if model["version"] else "",
+            options.printable(model["refusal"] or ""),
         ]
-        for one in versions.listing(Store(state_dir))
+        for model in versions.listing(Store(state_dir))
     ]
-    print_tables({"Models": [["Version", "Made", "Recipe", "Cause", "Why refused"], *rows]})
+    print_tables({"Models": [["Version", "Stage", "Made", "Recipe", "Cause", "Labels", "Why refused"], *rows]})
 
 
 @models.command()
-@which
+@model_argument
 @state_dir
 @options.common
 def show(model: str | None, state_dir: Path) -> None:
     """What a model takes and holds, its figures, and its fuzzy rules if it has any."""
+    from edgeids_models.inference.corrections import entries_of
+
     bundle = _bundle(model, state_dir)
     manifest = bundle.manifest
     facts = {
@@ -65,20 +71,23 @@ def show(model: str | None, state_dir: Path) -> None:
         "inputs": len(manifest.encoder.inputs),
         "parts": {name: f"{len(part):,} bytes" for name, part in bundle.parts.items()},
     }
+    facts["corrections for single services"] = len(entries_of(bundle))
     for name, value in (facts | manifest.metrics).items():
-        if isinstance(value, dict):
-            value = [f"{key} {round(one, 4) if isinstance(one, float) else one}" for key, one in value.items()]
-        lines = [
-            f"{name.replace('_', ' ')}: {', '.join(map(str, value)) if isinstance(value, list | tuple) else value}"
-        ]
         if name == "rules":
-            lines = [f"rule {number}: {rule}" for number, rule in enumerate(value, 1)]
-        for line in lines if name != "decision_graph" else ():
-            click.echo(options.printable(line))
+            for number, rule in enumerate(value, 1):
+                click.echo(options.printable(f"rule {number}: {rule}"))
+        elif name != "decision_graph":
+            click.echo(options.printable(f"{name.replace('_', ' ')}: {_in_a_line(value)}"))
+
+
+def _in_a_line(value: object) -> str:
+    if isinstance(value, dict):
+        value = [f"{key} {round(item, 4) if isinstance(item, float) else item}" for key, item in value.items()]
+    return ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 @models.command()
-@which
+@model_argument
 @click.option(
     "-o",
     "--out",
@@ -95,27 +104,34 @@ def export(model: str | None, out: Path, state_dir: Path) -> None:
 
     bundle = _bundle(model, state_dir)
     out.mkdir(parents=True, exist_ok=True)
-    for name, data in (
-        unzip(bundle.to_bytes()) | {f"version-{bundle.manifest.version}.bundle": bundle.to_bytes()}
-    ).items():
+    files = unzip(bundle.to_bytes()) | {f"version-{bundle.manifest.version}.bundle": bundle.to_bytes()}
+    for name, data in files.items():
         (out / Path(name).name).write_bytes(data)
         click.echo(out / Path(name).name)
 
 
 @models.command()
 @click.argument("bundle")
+@click.option("--now", is_flag=True, help="Send it to every agent at once, with no trial.")
 @state_dir
 @options.broker(required=False)
 @options.common
-def publish(bundle: str, state_dir: Path, broker: Any) -> None:
-    """Sign a bundle and send it to the group's agents, as the next version."""
-    from edgeids_trainer.store import versions
+def publish(bundle: str, now: bool, state_dir: Path, broker: Any) -> None:
+    """Sign a bundle as the next version. In a fleet it goes on trial first."""
+    from edgeids_trainer.store import imports, versions
     from edgeids_trainer.store.database import Store
 
     store = Store(state_dir, create=True)
-    version = versions.import_bundle(store, bundle)
+    with store:
+        version = imports.publish(store, bundle, skip_trial=now)
+        on_trial = versions.version_on_trial(store) == version
     send_now(store, broker)
-    click.echo(f"Published {bundle} as version {version}.")
+    if on_trial:
+        click.echo(
+            f"{bundle} is version {version}, on trial. The trainer publishes or withdraws it; see `models list`."
+        )
+    else:
+        click.echo(f"Published {bundle} as version {version}.")
 
 
 @models.command()
@@ -124,11 +140,17 @@ def publish(bundle: str, state_dir: Path, broker: Any) -> None:
 @options.broker(required=False)
 @options.common
 def rollback(version: int | None, state_dir: Path, broker: Any) -> None:
-    """Publish an earlier model under a new number; by default, the one before the latest."""
-    from edgeids_trainer.store import versions
+    """Publish an earlier model under a new number; by default, the one that the current one replaced."""
+    from edgeids_trainer.store import labels, undo
     from edgeids_trainer.store.database import Store
 
     store = Store(state_dir)
-    new = versions.roll_back(store, version)
+    with store:
+        before = labels.withdrawn_ids(store)
+        new = undo.roll_back(store, version)
+        after = labels.withdrawn_ids(store)
     send_now(store, broker)
     click.echo(f"The earlier model is published as version {new}.")
+    for label_ids, what in ((after - before, "are rolled back"), (before - after, "stand again")):
+        if label_ids:
+            click.echo(f"These labels {what}: {', '.join(sorted(label_ids))}.")

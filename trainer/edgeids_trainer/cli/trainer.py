@@ -22,7 +22,18 @@ from edgeids_trainer.cli.shared import correlating, state_dir
 @setting(
     "--retrain-after", type=click.IntRange(1), default=1, metavar="N", help="Retrain once this many corrections wait."
 )
-@setting("--retrain-hours", type=click.FloatRange(0), default=24, help="Retrain this often as well; 0 for never.")
+@setting(
+    "--retrain-hours",
+    type=click.FloatRange(0),
+    default=24,
+    help="Retrain this often as well, and refit novelty; 0 for never.",
+)
+@setting(
+    "--trial-seconds",
+    type=click.FloatRange(0),
+    default=30,
+    help="How long a candidate runs in shadow on a few gateways; 0 publishes to all at once.",
+)
 @setting("--replayed-labels", is_flag=True, help="Take feedback that answers no label, from replayed data sets.")
 @setting("--sample-rows", type=click.IntRange(1), default=200_000, help="The most samples that are kept.")
 @setting("--sample-days", type=click.FloatRange(0), default=14, help="How long samples are kept.")
@@ -53,7 +64,8 @@ def trainer(**values: Any) -> None:
     stopping = stop_signals()
     need_trainer_extra("The trainer")
     from edgeids_trainer.console import serve
-    from edgeids_trainer.service.loop import Trainer, TrainerSettings
+    from edgeids_trainer.service.loop import Trainer
+    from edgeids_trainer.service.startup import TrainerSettings
 
     service = Trainer(TrainerSettings(**values))
     serve(values["console"], values["state_dir"])

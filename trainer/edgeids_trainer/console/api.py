@@ -8,9 +8,11 @@ from flask import g, request
 from werkzeug.exceptions import HTTPException
 
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import agents, incidents, labels, versions
+from edgeids_trainer.store import agents, incidents, label_progress, label_requests, retraining, undo, versions
+from edgeids_trainer.store.label_requests import LabelRequest
 
 MAX_PAGE = 1000
+PREVIEW_SECONDS = 10
 
 blueprint = flask.Blueprint("api", __name__, url_prefix="/api")
 T = TypeVar("T")
@@ -21,13 +23,8 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
     pass
 
 
-class _Feedback(_Body):
-    label: str
-    alert: str | None = None
-    agent: str | None = None
-    host: str | None = None
-    since: str | None = None
-    until: str | None = None
+class _Feedback(LabelRequest, kw_only=True):
+    dry_run: bool = False
 
 
 class _Snooze(_Body):
@@ -76,7 +73,7 @@ def list_incidents() -> Answer:
 @blueprint.get("/incidents/<path:alert_id>")
 def incident(alert_id: str) -> Answer:
     found = incidents.find(g.store, alert_id) or flask.abort(404, "there is no such incident")
-    return found | {"labels": labels.listing(g.store, alert_id)}
+    return found | {"labels": label_progress.listing(g.store, alert_id)}
 
 
 @blueprint.post("/incidents/<alert_id>/acknowledge")
@@ -93,19 +90,22 @@ def snooze(alert_id: str) -> Answer:
 
 @blueprint.post("/feedback")
 def feedback() -> Answer:
-    return labels.find(g.store, labels.give(g.store, **msgspec.structs.asdict(_body(_Feedback)))), 202
+    asked = _body(_Feedback)
+    if asked.dry_run:
+        return msgspec.to_builtins(label_requests.PendingPreview(g.store, asked).result(PREVIEW_SECONDS))
+    return label_progress.find(g.store, label_requests.give(g.store, asked)), 202
 
 
 @blueprint.get("/labels")
 def list_labels() -> Answer:
-    return labels.listing(g.store, limit=number("limit", 200, MAX_PAGE))
+    return label_progress.listing(g.store, limit=number("limit", 200, MAX_PAGE), offset=number("offset", 0, 10**9))
 
 
 @blueprint.route("/labels/<label_id>", methods=["GET", "DELETE"])
 def label(label_id: str) -> Answer:
     if request.method == "DELETE":
-        labels.revoke(g.store, label_id)
-    return labels.find(g.store, label_id)
+        undo.revoke(g.store, label_id)
+    return label_progress.find(g.store, label_id)
 
 
 @blueprint.get("/agents")
@@ -126,10 +126,10 @@ def models() -> Answer:
 
 @blueprint.post("/models/retrain")
 def retrain() -> Answer:
-    versions.ask_to_retrain(g.store)
+    retraining.ask(g.store)
     return {}, 202
 
 
 @blueprint.post("/models/rollback")
 def roll_back() -> Answer:
-    return {"version": versions.roll_back(g.store, _body(_Rollback).version)}
+    return {"version": undo.roll_back(g.store, _body(_Rollback).version)}

@@ -8,19 +8,23 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import flask
+import msgspec
 from flask import g, request
 from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import HTTPException
 
 from edgeids_streams.protocol.alert import Severity, protocol_name
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.console.api import number, wanted
-from edgeids_trainer.store import agents, incidents, labels, versions
+from edgeids_trainer.console.api import PREVIEW_SECONDS, number, wanted
+from edgeids_trainer.store import agents, incidents, label_progress, label_requests, retraining, undo, versions
+from edgeids_trainer.store.label_requests import LabelRequest
+from edgeids_trainer.training.corrections import false_alarm_reach
 
 PAGE, BARS = 50, 48
 MAX_EXPORT = 100_000
 SEVERITIES = {int(severity): severity.word for severity in Severity}
 _AGE_UNITS = ((86400, "d"), (3600, "h"), (60, "min"))
+_REPORT_FIELDS = ("agent", "host", "label", "since", "until", "to", "port", "everywhere")
 _EXPORTED = ["id", "gateway", "class", "host", "severity", "state", "seen", "flows", "reason", "verdict"]
 
 blueprint = flask.Blueprint("pages", __name__)
@@ -64,7 +68,7 @@ def _refusal(error: HTTPException) -> ResponseReturnValue:
 
 
 def _classes() -> tuple[str, ...]:
-    return versions.current(g.store)[1].manifest.classes[1:]
+    return versions.current(g.store).bundle.manifest.classes[1:]
 
 
 @blueprint.get("/")
@@ -110,11 +114,13 @@ def _inert(cell: object) -> object:
 @blueprint.get("/incidents/<path:alert_id>")
 def incident(alert_id: str) -> str:
     found = incidents.find(g.store, alert_id) or flask.abort(404, "There is no such incident. It may have aged out.")
+    alert = incidents.latest_alert(g.store, alert_id)
     return flask.render_template(
         "incident.html",
         incident=found,
-        alert=incidents.latest_alert(g.store, alert_id),
-        labels=labels.listing(g.store, alert_id),
+        alert=alert,
+        reach=alert and alert.flow and false_alarm_reach(alert).text,
+        labels=label_progress.listing(g.store, alert_id),
         classes=_classes(),
     )
 
@@ -132,7 +138,9 @@ def act() -> ResponseReturnValue:
             elif action == "snooze":
                 incidents.snooze(g.store, alert_id, number("hours", 24, incidents.MAX_SNOOZE_HOURS))
             else:
-                labels.give(g.store, request.form.get("class", "") if action == "class" else action, alert_id)
+                label = request.form.get("class", "") if action == "class" else action
+                asked = LabelRequest(label=label, alert=alert_id, everywhere="everywhere" in request.form)
+                label_requests.give(g.store, asked)
     done = {"acknowledge": "Acknowledged", "snooze": "Snoozed"}.get(action, "Labelled")
     flask.flash(f"{done} {len(chosen)} incident{'s' * (len(chosen) > 1)}.")
     return _back()
@@ -140,21 +148,30 @@ def act() -> ResponseReturnValue:
 
 @blueprint.route("/labels", methods=["GET", "POST"])
 def label_list() -> ResponseReturnValue:
+    choices = {"agents": agents.names(g.store), "classes": _classes()}
     if request.method == "GET":
-        return flask.render_template(
-            "labels.html", labels=labels.listing(g.store), agents=agents.names(g.store), classes=_classes()
-        )
+        return flask.render_template("labels.html", labels=label_progress.listing(g.store), **choices)
     if revoked := request.form.get("revoke"):
-        labels.revoke(g.store, revoked)
-    else:
-        labels.give(
-            g.store,
-            request.form.get("label", ""),
-            None,
-            *map(request.form.get, ("agent", "host", "since", "until")),
-        )
-    flask.flash("The label is revoked." if revoked else "The label is on its way to the agent.")
-    return _back()
+        undo.revoke(g.store, revoked)
+        flask.flash("The label is revoked.")
+        return _back()
+    asked = {name: text for name in _REPORT_FIELDS if (text := request.form.get(name, "").strip())}
+    if "confirmed" in request.form:
+        label_requests.give(g.store, _label_request(asked))
+        flask.flash("The label is given, and waits for its agent.")
+        return flask.redirect("/labels", 303)
+    try:
+        preview = label_requests.PendingPreview(g.store, _label_request(asked)).result(PREVIEW_SECONDS)
+    except UserError as error:
+        return flask.render_template("label_preview.html", asked=asked, trouble=str(error), **choices)
+    return flask.render_template("label_preview.html", asked=asked, preview=preview, **choices)
+
+
+def _label_request(asked: dict[str, str]) -> LabelRequest:
+    try:
+        return msgspec.convert(asked, LabelRequest, strict=False)
+    except msgspec.ValidationError:
+        raise UserError("a report needs a class, and its port must be a number") from None
 
 
 @blueprint.route("/fleet", methods=["GET", "POST"])
@@ -168,12 +185,10 @@ def fleet() -> ResponseReturnValue:
 @blueprint.route("/models", methods=["GET", "POST"])
 def models() -> ResponseReturnValue:
     if request.method == "GET":
-        busy = g.store.note("retraining") or g.store.note("retrain")
-        return flask.render_template(
-            "models.html", models=versions.listing(g.store), busy=busy, pending=labels.pending(g.store)
-        )
+        progress = retraining.progress(g.store)
+        return flask.render_template("models.html", models=versions.listing(g.store), progress=progress)
     if version := number("rollback", 0, 10**9):
-        flask.flash(f"Version {version} is published again, as version {versions.roll_back(g.store, version)}.")
+        flask.flash(f"Version {version} is published again, as version {undo.roll_back(g.store, version)}.")
     else:
-        versions.ask_to_retrain(g.store)
+        retraining.ask(g.store)
     return _back()

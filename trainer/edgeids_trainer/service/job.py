@@ -1,157 +1,126 @@
 """One retraining, in a process of its own: python -m edgeids_trainer.service.job STATE_DIR CAUSE
 
-It writes nothing until it has a verdict, and then all in one transaction, so it can be killed at any time.
+It writes nothing until it has a result, and then all in one transaction, so it can be killed at any time.
 """
 
 import fcntl
 import sys
+from functools import cache
 from pathlib import Path
-from typing import Any
-
-import msgspec
-import numpy as np
 
 from edgeids_models.features.matrix import Features
-from edgeids_models.inference.scorer import Scorer
-from edgeids_streams.protocol.messages import FeatureRows
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import labels, samples, versions
+from edgeids_trainer.store import labels, retraining, samples, trials, versions
 from edgeids_trainer.store.database import Store
-from edgeids_trainer.training import gate
-from edgeids_trainer.training.kit import LabelledRows
+from edgeids_trainer.store.versions import Draft
+from edgeids_trainer.training import candidate as candidates
+from edgeids_trainer.training.candidate import Candidate, Inputs
 
-TRIES = 2  # A sound correction must not be set aside for one unlucky run.
-LEAST_SAMPLES = 1000
-LEAST_HOURS = 6  # Of samples, before novelty is fitted to them unasked: a network's day has many moods.
-CORRECTIONS = "corrections"
+MIN_SAMPLES = 1000
+MIN_HOURS_AFTER_UNDO = 6  # Of new samples, so that the next retraining does not bring back what was taken back.
 
 
 class Job:
+    """Reads its inputs when it is made. `commit` drops the result if an operator has changed them since."""
+
     def __init__(self, store: Store, cause: str) -> None:
-        self._store, self._cause = store, cause
-        self._latest, bundle = versions.current(store)
-        self._running = Scorer(bundle)
-        self._data: dict[str, Any] = {}
+        self._store = store
+        self._cause = cause
+        with store:
+            self._request = retraining.request(store)
+            self._current = versions.current(store)
+            base = versions.find(store, self._current.base)
+            corrections = labels.corrections(store)
+            device_only = labels.device_only(store)
+        self.inputs = Inputs(
+            base=base.bundle,
+            kit=versions.kit_of(store, base),
+            running=self._current.bundle,
+            held=self._current.labels,
+            corrections=corrections,
+            device_only=device_only,
+            samples=cache(lambda: samples.ordinary_by_agent(store)),
+            normal=self._normal_rows(),
+        )
 
     def run(self) -> None:
-        new, old = self._labels(labels.TAKEN), self._labels(labels.LEARNT)
-        # A label that the model already agrees with has nothing to prove, and is rehearsed from now on.
-        agreed = {
-            name: rows
-            for name, rows in new.items()
-            if (self._running.predict(rows.quantized).label == rows.label).all()
-        }
-        self._mark(list(agreed), labels.LEARNT, "the running model already agrees")
-        new = {name: rows for name, rows in new.items() if name not in agreed}
-        usual = self._usual()
-        if not new and usual is None and "revoked" not in self._cause:
-            if self._cause == "asked for":
-                versions.refuse(self._store, self._cause, "there are no new corrections, and too few samples", {}, {})
-            return
-        try:
-            self._try(new, old | agreed, usual)
-        except UserError as error:
-            self._reject(list(new), str(error), {})
+        self.commit(candidates.build(self.inputs))
 
-    def _try(self, new: dict[str, LabelledRows], old: dict[str, LabelledRows], usual: np.ndarray | None) -> None:
-        from edgeids_trainer.training.retraining import FineTuningSettings, retrain
-
-        base, kit = versions.base_of(self._store, self._latest["base"])
-        halves = [gate.split(rows) for rows in new.values()]
-        rows = sum(map(len, (new | old).values()))
-        self._data = {
-            "new labels": len(new),
-            "earlier labels": len(old),
-            "corrected rows": rows,
-            "samples": 0 if usual is None else usual.shape[1],
-        }
-        taught = [*old.values(), *(learn for learn, _ in halves)]
-        unsigned = [rows for name, rows in new.items() if not self._signed(name)]
-        held = [rows for _, rows in halves]
-        for seed in range(TRIES):
-            candidate, _ = retrain(base, kit, FineTuningSettings(taught, usual, seed=seed))
-            verdict = gate.judge(Scorer(base), self._running, Scorer(candidate), kit, held, unsigned)
-            if not verdict.refusal:
-                break
-        if verdict.refusal:
-            self._reject(list(new), verdict.refusal, verdict.figures)
-            return
-        with self._store:
-            live = {
-                row["id"]
-                for row in self._store.rows("SELECT id FROM labels WHERE state IN (?, ?)", labels.TAKEN, labels.LEARNT)
-            }
-            if versions.current(self._store)[0]["version"] != self._latest["version"] or not live >= {
-                *new,
-                *old,
-            }:
-                self._store.set_note("retrain", self._cause)  # An operator acted meanwhile.
-                return
-            version = versions.add(
-                self._store, candidate, self._cause, self._latest["base"], self._data, verdict.figures
-            )
-            self._mark(list(new), labels.LEARNT, None)
-            self._store.run("UPDATE labels SET used_in = ? WHERE state = ? AND used_in IS NULL", version, labels.LEARNT)
-
-    def _reject(self, names: list[str], reason: str, figures: dict[str, Any]) -> None:
-        """One bad label must not hold up the others, so those that failed together are then tried alone."""
-        with self._store:
-            versions.refuse(self._store, self._cause, reason, self._data, figures)
-            alone = list(filter(self._signed, names)) if len(names) > 1 else []
-            self._mark([name for name in names if name not in alone], labels.REJECTED, reason)
-            for name in alone:
-                self._store.run("UPDATE labels SET alone = 1 WHERE id = ?", name)
-            if not names and "revoked" in self._cause:
-                versions.roll_back(self._store, self._latest["base"])  # What was revoked must not live on.
-
-    def _signed(self, name: str) -> bool:
-        return bool(labels.find(self._store, name)["label"] != labels.REPLAYED)
-
-    def _mark(self, names: list[str], state: str, note: str | None) -> None:
-        with self._store:
-            for name in names:
-                self._store.run(
-                    "UPDATE labels SET state = ?, note = ? WHERE id = ? AND state IN ('taken', 'learnt')",
-                    state,
-                    note,
-                    name,
-                )
-
-    def _labels(self, state: str) -> dict[str, LabelledRows]:
-        stored = self._store.rows(
-            "SELECT id, alone, rows FROM labels WHERE state = ? ORDER BY alone DESC, rowid", state
-        )
-        found, classes = {}, self._running.manifest.classes
-        for label in stored[:1] if state == labels.TAKEN and stored and stored[0]["alone"] else stored:
-            rows = msgspec.json.decode(label["rows"], type=FeatureRows)
-            quantized = self._encoded(Features.of_message(rows))
-            if quantized is None or not rows.labels or not set(rows.labels) <= set(classes):
-                self._mark([label["id"]], labels.REJECTED, "its rows do not have the model's features and classes")
-            else:
-                found[label["id"]] = LabelledRows(quantized, np.array(list(map(classes.index, rows.labels))))
-        return found
-
-    def _encoded(self, features: Features) -> np.ndarray | None:
-        manifest = self._running.manifest
-        features = features.with_defaults()
-        if not (
-            set(manifest.encoder.names) <= set(features.names)
-            and manifest.encoder.categories.keys() <= features.categoricals.keys()
-        ):
+    def _normal_rows(self) -> Features | None:
+        """The samples to fit novelty to. A correction changes only what it is about, so it refits nothing."""
+        manifest = self._current.bundle.manifest
+        if manifest.novelty_threshold is None or self._cause == retraining.CORRECTIONS:
             return None
-        return np.nan_to_num(self._running.encode(features))
-
-    def _usual(self) -> np.ndarray | None:
-        """Predicted labels teach the classifier nothing, so it cannot drift on its own guesses. They fit novelty."""
-        hours = samples.hours_covered(self._store)
-        if self._running.manifest.novelty_threshold is None or (self._cause == CORRECTIONS and hours < LEAST_HOURS):
+        since = samples.trusted_since(self._store)
+        if since and samples.hours_covered(self._store) < MIN_HOURS_AFTER_UNDO:
             return None
+        needed = set(manifest.encoder.schema)
         parts = [
-            quantized
-            for features in samples.ordinary(self._store)
-            if (quantized := self._encoded(features)) is not None
+            rows for rows in samples.ordinary(self._store, since=since) if needed <= {*rows.names, *rows.categoricals}
         ]
-        return np.hstack(parts) if sum(part.shape[1] for part in parts) >= LEAST_SAMPLES else None
+        if sum(map(len, parts)) < MIN_SAMPLES:
+            return None
+        names = manifest.encoder.names
+        categories = manifest.encoder.categories
+        return Features.join(
+            [
+                Features(names, rows.rows(names), {name: rows.categoricals[name] for name in categories})
+                for rows in parts
+            ]
+        )
+
+    def commit(self, candidate: Candidate) -> None:
+        store = self._store
+        with store:
+            if self._is_out_of_date():
+                return
+            for correction in candidate.applied:
+                labels.change_state(store, correction.id, labels.APPLIED, correction.reach.text)
+            for correction, reason in candidate.narrowed:
+                labels.narrow(store, correction, f"the gate refused a network that learnt it: {reason}")
+            for label_id, reason in candidate.rejected.items():
+                labels.change_state(store, label_id, labels.REJECTED, reason)
+            retraining.finish(store, self._cause, self._request, self._record(candidate))
+
+    def _is_out_of_date(self) -> bool:
+        store = self._store
+        withdrawn = labels.withdrawn_ids(store)
+        return (
+            versions.current_version(store) != self._current.number
+            or versions.version_on_trial(store) is not None
+            or any(correction.id in withdrawn for correction in self.inputs.corrections)
+        )
+
+    def _record(self, candidate: Candidate) -> str:
+        """Gives the result in words."""
+        store = self._store
+        current = self._current
+        if candidate.bundle.parts == current.bundle.parts:
+            versions.hold(store, current.number, candidate.held)
+            if not candidate.rejected:
+                return "there was nothing new to learn, and the model stays as it is"
+            return self._refuse(candidate, next(iter(candidate.rejected.values())))
+        draft = Draft(
+            bundle=candidate.bundle,
+            cause=self._cause,
+            base=current.base,
+            parent=current.number,
+            labels=candidate.held,
+            data=candidate.data,
+            figures=candidate.figures,
+        )
+        on_trial = trials.is_needed(store)
+        try:
+            number = versions.add(store, draft, on_trial)
+        except UserError as error:
+            for label_id in candidate.held.keys() - current.labels.keys():
+                labels.change_state(store, label_id, labels.REJECTED, str(error))
+            return self._refuse(candidate, str(error))
+        return f"version {number} is on trial" if on_trial else f"published version {number}"
+
+    def _refuse(self, candidate: Candidate, reason: str) -> str:
+        versions.refuse(self._store, self._cause, reason, candidate.data, candidate.figures)
+        return f"the candidate was refused: {reason}"
 
 
 def main(folder: str, cause: str) -> None:

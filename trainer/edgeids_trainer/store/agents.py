@@ -11,6 +11,7 @@ from edgeids_trainer.store.database import Store
 
 SILENT_SECONDS = 120
 MAX_AGENTS = 10_000
+MAX_INSTANCES = 8  # Processes remembered for each name.
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,12 @@ class Agent:
     name: str
     seen: float
     status: Status
+    duplicate_seen: float = 0
+
+    @property
+    def duplicate(self) -> bool:
+        """Whether more than one agent has lately reported under this name."""
+        return time.time() - self.duplicate_seen < SILENT_SECONDS
 
     @property
     def silent(self) -> bool:
@@ -32,7 +39,30 @@ def record_status(store: Store, name: str, status: Status) -> None:
         status = msgspec.structs.replace(known.status, state="lost")
     # A retained status comes again with each subscription, and is no sign of life.
     seen = known.seen if known and known.status.time == status.time else time.time()
-    store.insert("agents", "REPLACE", name=name, seen=seen, status=msgspec.json.encode(status))
+    store.insert("agents", "INSERT OR IGNORE", name=name)
+    store.update("agents", "name", name, seen=seen, status=msgspec.json.encode(status))
+    if status.state == "online" and status.instance:
+        _record_instance(store, name, status)
+
+
+def _record_instance(store: Store, name: str, status: Status) -> None:
+    """A restart replaces a process for good. If a replaced one reports again, two are running."""
+    stored = store.value("SELECT instances FROM agents WHERE name = ?", name)
+    report_times = msgspec.json.decode(stored or b"{}", type=dict[str, float])  # The latest process is last.
+    if status.instance in report_times:
+        if status.time <= report_times[status.instance]:  # The broker repeated an old message.
+            return
+        if status.instance != list(report_times)[-1]:
+            store.update("agents", "name", name, duplicate_seen=time.time())
+        del report_times[status.instance]
+    report_times[status.instance] = status.time
+    latest = dict(list(report_times.items())[-MAX_INSTANCES:])
+    store.update("agents", "name", name, instances=msgspec.json.encode(latest))
+
+
+def duplicates(store: Store) -> list[str]:
+    rows = store.rows("SELECT name FROM agents WHERE duplicate_seen > ?", time.time() - SILENT_SECONDS)
+    return [row["name"] for row in rows]
 
 
 def find(store: Store, name: str) -> Agent | None:
@@ -44,8 +74,10 @@ def every(store: Store) -> list[Agent]:
 
 
 def _select(store: Store, condition: str, *values: object) -> list[Agent]:
-    rows = store.rows(f"SELECT name, seen, status FROM agents WHERE {condition} ORDER BY name", *values)
-    return [Agent(row["name"], row["seen"], msgspec.json.decode(row["status"], type=Status)) for row in rows]
+    rows = store.rows(f"SELECT name, seen, status, duplicate_seen FROM agents WHERE {condition} ORDER BY name", *values)
+    for row in rows:
+        row["status"] = msgspec.json.decode(row["status"], type=Status)
+    return [Agent(**row) for row in rows]
 
 
 def last_seen(store: Store) -> dict[str, float]:
@@ -63,9 +95,10 @@ def listing(store: Store, current_version: int) -> list[dict[str, object]]:
         row = {"name": agent.name, "seen": agent.seen} | msgspec.to_builtins(agent.status)
         row["drops"] = agent.status.drops
         row["silent"] = agent.silent
+        row["duplicate"] = agent.duplicate
         row["outdated"] = agent.status.model_version < current_version
         rows.append(row)
-    return sorted(rows, key=lambda row: (not row["silent"], not row["outdated"]))
+    return sorted(rows, key=lambda row: (not row["duplicate"], not row["silent"], not row["outdated"]))
 
 
 def forget(store: Store, name: str) -> None:

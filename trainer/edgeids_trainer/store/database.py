@@ -6,47 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from edgeids_streams.runtime.errors import UserError
-from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA, KeyValues
-from edgeids_streams.runtime.storage import Migrations, open_database
-
-FORMAT = 1
-SCHEMA = f"""
-{KEY_VALUE_SCHEMA};
-CREATE TABLE agents (name TEXT PRIMARY KEY, seen REAL, status BLOB);
-CREATE TABLE samples (
-    digest BLOB UNIQUE, agent TEXT, received REAL, reason TEXT, label TEXT, shape BLOB, vector BLOB, words BLOB
-);
-CREATE INDEX samples_by_agent ON samples (agent);
-CREATE TABLE shapes (digest BLOB PRIMARY KEY, names BLOB);
-CREATE TABLE labels (
-    id TEXT PRIMARY KEY, agent TEXT, alert_id TEXT, host TEXT, label TEXT, issued REAL, state TEXT, note TEXT,
-    sent REAL, alone INTEGER DEFAULT 0, used_in INTEGER, row_count INTEGER DEFAULT 0, message BLOB, rows BLOB
-);
-CREATE INDEX labels_by_state ON labels (state);
-CREATE INDEX labels_by_alert ON labels (alert_id);
-CREATE TABLE models (
-    version INTEGER UNIQUE, created REAL, cause TEXT, recipe TEXT, base INTEGER, refusal TEXT, data BLOB,
-    figures BLOB, sent REAL, bundle BLOB, kit BLOB
-);
-CREATE TABLE incidents (
-    id TEXT PRIMARY KEY, agent TEXT, gateway TEXT, class TEXT, host TEXT, severity INTEGER, state TEXT,
-    revision INTEGER, received REAL, seen REAL, flows INTEGER, reason TEXT,
-    acknowledged INTEGER DEFAULT 0, snoozed_until REAL DEFAULT 0, verdict TEXT
-);
-CREATE INDEX incidents_by_time ON incidents (received);
-CREATE INDEX incidents_by_host ON incidents (host);
-CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB);
-CREATE TRIGGER forget_alert AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE id = old.id; END;
-CREATE TABLE snoozes (gateway TEXT, host TEXT, class TEXT, until REAL, PRIMARY KEY (gateway, host, class))
-"""
-MIGRATIONS: Migrations = {}
+from edgeids_streams.runtime.key_values import KeyValues
+from edgeids_streams.runtime.storage import open_database
+from edgeids_trainer.store.schema import FORMAT, MIGRATIONS, SCHEMA
 
 
 class Store:
     """One thread's connection. Use `with store:` for a transaction."""
 
     def __init__(self, folder: Path, create: bool = False) -> None:
-        self.folder, path = folder, folder / "trainer.db"
+        self.folder = folder
+        path = folder / "trainer.db"
         if create:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         elif not path.exists():
@@ -55,7 +25,8 @@ class Store:
             self._database = open_database(path, SCHEMA, FORMAT, MIGRATIONS)
         except sqlite3.DatabaseError as error:
             raise UserError(f"cannot open {path}: {error}; if it is damaged, restore it from a backup") from None
-        self._database.isolation_level, self._database.row_factory = None, sqlite3.Row
+        self._database.isolation_level = None
+        self._database.row_factory = sqlite3.Row
         self._depth = 0
         self._notes = KeyValues(self._fetch, self.run)
 

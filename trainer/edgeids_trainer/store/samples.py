@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from collections import defaultdict
 from itertools import groupby
 from typing import Any
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 
 from edgeids_models.features.matrix import Features
-from edgeids_streams.protocol.messages import Samples
+from edgeids_streams.protocol.messages import MAIN_MODEL, Samples
 from edgeids_trainer.store.database import Store
 
 MAX_SHARE_OF_ONE_AGENT = 0.25
@@ -34,6 +35,7 @@ def add(store: Store, agent: str, samples: Samples) -> None:
             received=now,
             reason=reason,
             label=label,
+            model=samples.rows.model,
             shape=shape,
             vector=vector,
             words=categoricals,
@@ -44,17 +46,51 @@ def _digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:_DIGEST_BYTES]
 
 
+def distrust_earlier(store: Store) -> None:
+    """A model was taken back. What it let pass may be the attack that it hid, so none of that counts as ordinary."""
+    store.set_note("samples_trusted_since", time.time())
+
+
+def trusted_since(store: Store) -> float:
+    return float(store.note("samples_trusted_since", 0))
+
+
 def hours_covered(store: Store) -> float:
-    return float(store.value("SELECT max(received) - min(received) FROM samples") or 0) / 3600
+    span = store.value("SELECT max(received) - min(received) FROM samples WHERE received >= ?", trusted_since(store))
+    return float(span or 0) / 3600
 
 
-def ordinary(store: Store) -> list[Features]:
+def ordinary(store: Store, model: str = MAIN_MODEL, since: float = 0) -> list[Features]:
     """The ordinary rows in order of arrival, with one matrix for each set of feature names."""
-    rows = store.rows("SELECT agent, shape, vector, words FROM samples WHERE reason = 'ordinary' ORDER BY shape, rowid")
+    return [_matrix(store, list(rows)) for _, rows in groupby(_ordinary_rows(store, model, since), _columns)]
+
+
+def ordinary_by_agent(store: Store, model: str = MAIN_MODEL) -> dict[str, Features]:
+    """For each agent, its ordinary rows that have the same features as its latest."""
+    rows_of_agent = defaultdict(list)
+    for row in _ordinary_rows(store, model, 0):
+        rows_of_agent[row["agent"]].append(row)
+    found = {}
+    for agent, rows in rows_of_agent.items():
+        columns = _columns(max(rows, key=lambda row: row["received"]))
+        found[agent] = _matrix(store, [row for row in rows if _columns(row) == columns])
+    return found
+
+
+def _ordinary_rows(store: Store, model: str, since: float) -> list[dict[str, Any]]:
+    rows = store.rows(
+        "SELECT agent, received, shape, vector, words FROM samples "
+        "WHERE reason = 'ordinary' AND model = ? AND received >= ? ORDER BY shape, rowid",
+        model,
+        since,
+    )
     for row in rows:
         row["words"] = msgspec.json.decode(row["words"])
-    alike = groupby(_balanced(rows), lambda row: (row["shape"], tuple(row["words"])))
-    return [_matrix(store, list(group)) for _, group in alike]
+    return _balanced(rows)
+
+
+def _columns(row: dict[str, Any]) -> tuple[bytes, tuple[str, ...]]:
+    return row["shape"], tuple(row["words"])
 
 
 def _balanced(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -71,7 +107,7 @@ def _matrix(store: Store, rows: list[dict[str, Any]]) -> Features:
     names = msgspec.json.decode(store.value("SELECT names FROM shapes WHERE digest = ?", rows[0]["shape"]))
     values = np.frombuffer(b"".join(row["vector"] for row in rows), "<f4").reshape(len(rows), len(names))
     categoricals = {name: np.array([row["words"][name] for row in rows], object) for name in rows[0]["words"]}
-    return Features(tuple(names), values.T, categoricals)
+    return Features(tuple(names), values.T, categoricals).with_defaults()
 
 
 def prune(store: Store, rows: int, days: float) -> None:

@@ -1,115 +1,184 @@
-"""The group's models: every version published, and every candidate refused."""
+"""The group's models: every version, the labels that each holds, and every candidate that was refused.
+
+The current model is the published version with the highest number. A version on trial becomes published or
+withdrawn. Its `base` is the imported model that it was made from, and its `parent` is what a rollback returns to.
+"""
 
 import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from edgeids_models.bundle import Bundle
-from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.brokers.interface import MAX_PUBLISHED
 from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.store import agents
 from edgeids_trainer.store.database import Store
-from edgeids_trainer.training.kit import Kit, kit_path
+from edgeids_trainer.training.kit import Kit
+from edgeids_trainer.training.roles import Holding
 
-MAX_KEPT = 100
+PUBLISHED = "published"
+ON_TRIAL = "on trial"
+WITHDRAWN = "withdrawn"
+
+MAX_KEPT = 100  # Published versions, and as many refused or withdrawn ones.
 MAX_LEAP = 1000
-_ENVELOPE = 1024  # The signature, and the broker's own headers.
+RESEND_SECONDS = 600
+_NEVER_SENT = -1  # In place of a time, for the model that agents have from the start.
+_ENVELOPE_BYTES = 1024  # The signature, and the broker's own headers.
+_CURRENT = f"(SELECT max(version) FROM models WHERE stage = '{PUBLISHED}')"
 
 
-def current(store: Store) -> tuple[dict[str, Any], Bundle]:
-    return find(store, None)
+@dataclass(frozen=True)
+class Version:
+    number: int
+    stage: str
+    base: int
+    parent: int | None
+    cause: str
+    bundle: Bundle
+    labels: dict[str, Holding]
 
 
-def find(store: Store, version: int | None) -> tuple[dict[str, Any], Bundle]:
-    query = "SELECT version, base, bundle FROM models WHERE version = ifnull(?, (SELECT max(version) FROM models))"
-    found = store.row(query, version)
-    if found is None:
-        raise UserError(f"there is no model version {version}" if version else "the trainer has no model yet")
-    return found, Bundle.parse(found["bundle"])
+@dataclass(frozen=True)
+class Draft:
+    """A model that is to get a version number. With no `base`, it is its own."""
 
-
-def base_of(store: Store, version: int) -> tuple[Bundle, Kit]:
-    """Retraining always starts from the last model that was brought in, so errors cannot build up."""
-    bundle = find(store, version)[1]
-    kit = store.value("SELECT kit FROM models WHERE version = ?", version)
-    if kit is None:
-        raise UserError(f"version {version} came without its kit, so it cannot be retrained")
-    return bundle, Kit.parse(kit, bundle)
+    bundle: Bundle
+    cause: str
+    base: int | None
+    parent: int | None
+    labels: Mapping[str, Holding] = field(default_factory=dict)
+    data: Mapping[str, Any] = field(default_factory=dict)
+    figures: Mapping[str, Any] = field(default_factory=dict)
+    kit: bytes | None = None
+    undoes: bool = False  # It takes back a label or a model, so no agent may decline it for what it flags.
 
 
 def current_version(store: Store) -> int:
     """The version that the group's agents should run, or 0 before there is one."""
-    return int(store.value("SELECT max(version) FROM models") or 0)
+    return int(store.value(f"SELECT {_CURRENT}") or 0)
 
 
-def start_from(store: Store, path: str) -> int:
-    """Records the model that agents already run, without publishing it."""
-    return import_bundle(store, path, publish=False)
+def current(store: Store) -> Version:
+    if number := current_version(store):
+        return find(store, number)
+    raise UserError("the trainer has no model yet")
 
 
-def import_bundle(store: Store, path: str, publish: bool = True) -> int:
-    """Takes a bundle, and its kit if that is beside it. Unpublished, it stands for what agents already run."""
-    bundle = Bundle.load(path)
-    Scorer(bundle)
-    kit = kit_path(path).read_bytes() if kit_path(path).exists() else None
-    if kit:
-        Kit.parse(kit, bundle)
+def version_on_trial(store: Store) -> int | None:
+    return store.value("SELECT version FROM models WHERE stage = ?", ON_TRIAL)
+
+
+def is_published(store: Store, number: int) -> bool:
+    return bool(store.value("SELECT 1 FROM models WHERE version = ? AND stage = ?", number, PUBLISHED))
+
+
+def find(store: Store, number: int) -> Version:
+    row = store.row("SELECT stage, base, parent, cause, bundle FROM models WHERE version = ?", number)
+    if row is None:
+        raise UserError(f"there is no model version {number}")
+    row["bundle"] = Bundle.parse(row["bundle"])
+    return Version(number=number, labels=labels_in(store, number), **row)
+
+
+def labels_in(store: Store, number: int | None) -> dict[str, Holding]:
+    rows = store.rows("SELECT label_id, role, share_right FROM model_labels WHERE version = ?", number)
+    return {row["label_id"]: Holding(row["role"], row["share_right"]) for row in rows}
+
+
+def kit_bytes(store: Store, number: int) -> bytes | None:
+    return store.value("SELECT kit FROM models WHERE version = ?", number)
+
+
+def kit_of(store: Store, base: Version) -> Kit | None:
+    stored = kit_bytes(store, base.number)
+    return None if stored is None else Kit.parse(stored, base.bundle)
+
+
+def add_first(store: Store, draft: Draft) -> int:
+    """Records the model that agents already run, under its own number. It is not sent."""
+    number = draft.bundle.manifest.version
+    _insert(store, number, draft, draft.bundle.to_bytes())
+    store.update("models", "version", number, stage=PUBLISHED, sent=_NEVER_SENT)
+    return number
+
+
+def add(store: Store, draft: Draft, on_trial: bool = False) -> int:
+    """Gives the draft the next number, in place of any version that is on trial. The outbox signs and sends it."""
     with store:
-        if (
-            store.value("SELECT count(version) FROM models")
-            and (kind := current(store)[1].manifest.kind) != bundle.manifest.kind
-        ):
-            raise UserError(f"{path} takes {bundle.manifest.kind}, and this group's models take {kind}")
-        cause = "published by hand" if publish else "the trainer's first model"
-        version = add(store, bundle, cause, None, {"rows": bundle.manifest.metrics.get("rows")}, {}, publish)
-        store.run("UPDATE models SET kit = ? WHERE version = ?", kit, version)
-        store.run("UPDATE labels SET state = 'taken', used_in = NULL WHERE state = 'learnt'")  # It knows none of them.
-    return version
+        number = _next_number(store)
+        if draft.undoes:
+            store.set_note("undone_at", number)
+        body = draft.bundle.changed(version=number, undone_at=store.note("undone_at", 0)).to_bytes()
+        limit = store.note("max_message", MAX_PUBLISHED)
+        if len(body) > limit - _ENVELOPE_BYTES and not draft.undoes:
+            raise UserError(f"the bundle is {len(body):,} bytes, over the broker's message limit of {limit:,}")
+        if replaced := version_on_trial(store):
+            withdraw(store, replaced, f"version {number} took its place")
+        _insert(store, number, draft, body)
+        if not on_trial:
+            publish(store, number)
+    return number
 
 
-def add(
-    store: Store,
-    bundle: Bundle,
-    cause: str,
-    base: int | None,
-    data: dict[str, Any],
-    figures: dict[str, Any],
-    publish: bool = True,
-) -> int:
-    """Gives the bundle the next version. The outbox signs and sends it."""
-    version = _next_version(store) if publish else bundle.manifest.version
-    body = bundle.changed(version=version).to_bytes()
-    if publish and len(body) > (limit := store.note("max_message", MAX_PUBLISHED)) - _ENVELOPE:
-        raise UserError(f"the bundle is {len(body):,} bytes, over the broker's message limit of {limit:,}")
-    facts = {
-        "data": msgspec.json.encode(data),
-        "figures": msgspec.json.encode(figures),
-        "sent": None if publish else -1,
-    }
+def _insert(store: Store, number: int, draft: Draft, body: bytes) -> None:
     store.insert(
         "models",
-        version=version,
+        version=number,
+        stage=ON_TRIAL,
         created=time.time(),
-        cause=cause,
-        recipe=bundle.manifest.recipe,
-        base=base or version,
+        cause=draft.cause,
+        recipe=draft.bundle.manifest.recipe,
+        base=draft.base or number,
+        parent=draft.parent,
+        data=msgspec.json.encode(draft.data),
+        figures=msgspec.json.encode(draft.figures),
         bundle=body,
-        **facts,
+        kit=draft.kit,
     )
-    return version
+    hold(store, number, draft.labels)
 
 
-def _next_version(store: Store) -> int:
+def _next_number(store: Store) -> int:
     """Above what agents report too, so that a trainer restored from a backup is still obeyed."""
     latest = store.value("SELECT max(version) FROM models") or 1
-    running = "SELECT json_extract(CAST(status AS TEXT), '$.model_version') AS version FROM agents"
-    return 1 + max(
-        latest, store.value(f"SELECT max(version) FROM ({running}) WHERE version < ?", latest + MAX_LEAP) or 0
-    )
+    reported = (agent.status.model_version for agent in agents.every(store))
+    return 1 + max([latest, *(number for number in reported if number < latest + MAX_LEAP)])
 
 
-def refuse(store: Store, cause: str, reason: str, data: dict[str, Any], figures: dict[str, Any]) -> None:
+def hold(store: Store, number: int, labels: Mapping[str, Holding]) -> None:
+    """Records that the version holds these labels."""
+    for label_id, holding in labels.items():
+        store.insert(
+            "model_labels",
+            "REPLACE",
+            version=number,
+            label_id=label_id,
+            role=holding.role,
+            share_right=holding.share_right,
+        )
+    if is_published(store, number):
+        _record_first_use(store, number)
+
+
+def publish(store: Store, number: int) -> None:
+    store.update("models", "version", number, stage=PUBLISHED)
+    _record_first_use(store, number)
+
+
+def _record_first_use(store: Store, number: int) -> None:
+    held = "SELECT label_id FROM model_labels WHERE version = ?1 AND role != 'agrees'"
+    store.run(f"UPDATE labels SET used_in = ?1 WHERE used_in IS NULL AND id IN ({held})", number)
+
+
+def withdraw(store: Store, number: int, reason: str) -> None:
+    store.update("models", "version", number, stage=WITHDRAWN, refusal=reason)
+
+
+def refuse(store: Store, cause: str, reason: str, data: Mapping[str, Any], figures: Mapping[str, Any]) -> None:
     store.insert(
         "models",
         created=time.time(),
@@ -120,33 +189,49 @@ def refuse(store: Store, cause: str, reason: str, data: dict[str, Any], figures:
     )
 
 
-def roll_back(store: Store, version: int | None = None) -> int:
-    """Publishes an old model under a new number. The labels that were learnt since are set aside."""
-    with store:
-        version = version or store.value("SELECT version FROM models ORDER BY version DESC LIMIT 1 OFFSET 1")
-        if version is None:
-            raise UserError("there is no earlier model to go back to")
-        old, bundle = find(store, version)
-        store.run("UPDATE labels SET state = 'rolled back' WHERE state = 'learnt' AND used_in > ?", version)
-        return add(store, bundle, f"rollback to version {version}", old["base"], {}, {})
+def take_unsent(store: Store) -> bytes | None:
+    """The current bundle if the broker has yet to get it. It is marked as sent."""
+    unsent = f"version = {_CURRENT} AND sent IS NULL"
+    if not store.value(f"SELECT 1 FROM models WHERE {unsent}"):
+        return None
+    return store.value(f"UPDATE models SET sent = ? WHERE {unsent} RETURNING bundle", time.time())
+
+
+def resend(store: Store, after: float = RESEND_SECONDS) -> None:
+    """A broker may have lost its retained message, or let it age out."""
+    store.run(f"UPDATE models SET sent = NULL WHERE version = {_CURRENT} AND sent BETWEEN 0 AND ?", time.time() - after)
 
 
 def listing(store: Store) -> list[dict[str, Any]]:
-    query = (
-        "SELECT version, created, cause, recipe, refusal, data, figures, length(bundle) AS bytes "
+    """Newest first. `stage` is null for a candidate that was refused before it got a number."""
+    rows = store.rows(
+        "SELECT version, stage, created, cause, recipe, parent, refusal, data, figures, trial, length(bundle) AS bytes "
         "FROM models ORDER BY rowid DESC"
     )
-    return [one | {key: msgspec.json.decode(one[key]) for key in ("data", "figures")} for one in store.rows(query)]
-
-
-def ask_to_retrain(store: Store) -> None:
-    store.set_note("retrain", "asked for")
+    current_number = current_version(store)
+    for row in rows:
+        for key in ("data", "figures", "trial"):
+            row[key] = msgspec.json.decode(row[key] or b"null")
+        row["current"] = row["version"] == current_number
+        held = store.rows("SELECT label_id FROM model_labels WHERE version = ?", row["version"])
+        row["labels"] = [label["label_id"] for label in held]
+    return rows
 
 
 def prune(store: Store) -> None:
-    for kind in ("version IS NULL", "version NOT IN (SELECT base FROM models WHERE base != version)"):
-        store.run(
-            f"DELETE FROM models WHERE rowid IN "
-            f"(SELECT rowid FROM models WHERE {kind} ORDER BY rowid DESC LIMIT -1 OFFSET ?)",
-            MAX_KEPT,
-        )
+    """Keeps the latest, and whatever retraining, a default rollback or an agent's pin could need."""
+    with store:
+        rows = store.rows("SELECT rowid, version, stage, base, parent FROM models ORDER BY rowid DESC")
+        published = [row for row in rows if row["stage"] == PUBLISHED]
+        others = [row for row in rows if row["stage"] != PUBLISHED]
+        needed = {store.value("SELECT max(version) FROM models")}
+        needed |= {row["parent"] for row in published[:1]}
+        needed |= {agent.status.pinned for agent in agents.every(store)}
+        needed.discard(None)
+        kept = published[:MAX_KEPT] + others[:MAX_KEPT] + [row for row in rows if row["version"] in needed]
+        bases = {row["base"] for row in kept} - {None}
+        kept_rows = {row["rowid"] for row in kept}
+        for row in rows:
+            if row["rowid"] not in kept_rows and row["version"] not in bases:
+                store.run("DELETE FROM models WHERE rowid = ?", row["rowid"])
+                store.run("DELETE FROM model_labels WHERE version = ?", row["version"])

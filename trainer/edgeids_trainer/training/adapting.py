@@ -19,7 +19,7 @@ from edgeids_trainer.evaluation.detection import detect
 from edgeids_trainer.options import FALSE_ALARM_RATE, Options
 from edgeids_trainer.training import gate
 from edgeids_trainer.training.kit import Kit, LabelledRows
-from edgeids_trainer.training.retraining import LEAST_USUAL, FineTuningSettings, retrain
+from edgeids_trainer.training.retraining import MIN_NORMAL_ROWS, FineTuningSettings, retrain
 
 MAX_CORRECTIONS = 200
 MAX_ROWS_PER_CORRECTION = 200
@@ -40,9 +40,9 @@ def adapt(bundle: Bundle, kit: Kit, files: Sequence[Batch], options: Options) ->
     corrections = [rows for file in taught for rows in file.corrections]
     normal = np.hstack([file.normal for file in taught])
     normal = normal[:, :: normal.shape[1] // MAX_NORMAL_ROWS + 1]
-    if not corrections and normal.shape[1] < LEAST_USUAL:
+    if not corrections and normal.shape[1] < MIN_NORMAL_ROWS:
         raise UserError(
-            f"fitting novelty needs {LEAST_USUAL} rows that are under no incident; these have {normal.shape[1]}"
+            f"fitting novelty needs {MIN_NORMAL_ROWS} rows that are under no incident; these have {normal.shape[1]}"
         )
     log.info("learning from %d corrected rows and %d ordinary ones", sum(map(len, corrections)), normal.shape[1])
     rate = options.false_alarm_rate
@@ -51,7 +51,7 @@ def adapt(bundle: Bundle, kit: Kit, files: Sequence[Batch], options: Options) ->
     candidate, new_kit = retrain(bundle, kit, FineTuningSettings(corrections, normal, rate, options.seed))
     if rate == 0:
         candidate = candidate.changed(novelty_threshold=None)
-    if refusal := gate.judge(scorer, scorer, Scorer(candidate), kit, []).refusal:
+    if refusal := gate.check_reference(scorer, Scorer(candidate), kit).refusal:
         raise UserError(f"these labels would make the model forget what it knew: {refusal}")
     metrics = {key: value for key, value in candidate.manifest.metrics.items() if key != "held_out"}
     return candidate.changed(version=bundle.manifest.version + 1, metrics=metrics), new_kit

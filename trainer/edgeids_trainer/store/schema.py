@@ -1,0 +1,123 @@
+"""The tables of trainer.db, and the steps that bring an older file up to date."""
+
+import re
+import sqlite3
+
+from edgeids_models.signing import unverified_payload
+from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA
+from edgeids_streams.runtime.storage import Migrations
+
+FORMAT = 2
+
+# A new file gets the first format's tables and then every later change, so that it is the same as a migrated one.
+_FORMAT_1 = f"""
+{KEY_VALUE_SCHEMA};
+CREATE TABLE agents (name TEXT PRIMARY KEY, seen REAL, status BLOB);
+CREATE TABLE samples (
+    digest BLOB UNIQUE, agent TEXT, received REAL, reason TEXT, label TEXT, shape BLOB, vector BLOB, words BLOB
+);
+CREATE INDEX samples_by_agent ON samples (agent);
+CREATE TABLE shapes (digest BLOB PRIMARY KEY, names BLOB);
+CREATE TABLE labels (
+    id TEXT PRIMARY KEY, agent TEXT, alert_id TEXT, host TEXT, label TEXT, issued REAL, state TEXT, note TEXT,
+    sent REAL, alone INTEGER DEFAULT 0, used_in INTEGER, row_count INTEGER DEFAULT 0, message BLOB, rows BLOB
+);
+CREATE INDEX labels_by_state ON labels (state);
+CREATE INDEX labels_by_alert ON labels (alert_id);
+CREATE TABLE models (
+    version INTEGER UNIQUE, created REAL, cause TEXT, recipe TEXT, base INTEGER, refusal TEXT, data BLOB,
+    figures BLOB, sent REAL, bundle BLOB, kit BLOB
+);
+CREATE TABLE incidents (
+    id TEXT PRIMARY KEY, agent TEXT, gateway TEXT, class TEXT, host TEXT, severity INTEGER, state TEXT,
+    revision INTEGER, received REAL, seen REAL, flows INTEGER, reason TEXT,
+    acknowledged INTEGER DEFAULT 0, snoozed_until REAL DEFAULT 0, verdict TEXT
+);
+CREATE INDEX incidents_by_time ON incidents (received);
+CREATE INDEX incidents_by_host ON incidents (host);
+CREATE TABLE alerts (id TEXT PRIMARY KEY, body BLOB);
+CREATE TRIGGER forget_alert AFTER DELETE ON incidents BEGIN DELETE FROM alerts WHERE id = old.id; END;
+CREATE TABLE snoozes (gateway TEXT, host TEXT, class TEXT, until REAL, PRIMARY KEY (gateway, host, class));
+"""
+
+_FORMAT_2 = """
+ALTER TABLE agents ADD instances BLOB;
+ALTER TABLE agents ADD duplicate_seen REAL DEFAULT 0;
+ALTER TABLE samples ADD model TEXT DEFAULT '';
+ALTER TABLE labels RENAME alone TO narrow;
+ALTER TABLE labels RENAME message TO request;
+ALTER TABLE labels ADD withdrawn TEXT;
+ALTER TABLE labels ADD everywhere INTEGER DEFAULT 0;
+ALTER TABLE labels ADD reach TEXT;
+ALTER TABLE labels ADD scopes BLOB;
+ALTER TABLE labels ADD ordinary BLOB;
+ALTER TABLE models ADD stage TEXT;
+ALTER TABLE models ADD parent INTEGER;
+ALTER TABLE models ADD trial BLOB;
+CREATE INDEX models_by_stage ON models (stage, version);
+CREATE INDEX labels_to_learn ON labels (state, withdrawn, id, label, row_count, used_in, narrow);
+CREATE TABLE model_labels (
+    version INTEGER, label_id TEXT, role TEXT, share_right REAL, PRIMARY KEY (version, label_id)
+) WITHOUT ROWID;
+CREATE TABLE commands (
+    id TEXT PRIMARY KEY, agent TEXT, kind TEXT, issued REAL, payload BLOB, sent REAL, tries INTEGER DEFAULT 0,
+    answer BLOB
+);
+CREATE INDEX commands_by_agent ON commands (agent);
+"""
+
+SCHEMA = _FORMAT_1 + _FORMAT_2
+
+
+def _record_what_versions_hold(database: sqlite3.Connection) -> None:
+    """Format 1 kept only the first version that used each label, so this follows the history to find the rest."""
+    first_uses = database.execute("SELECT id, used_in, state FROM labels WHERE used_in IS NOT NULL").fetchall()
+    history = database.execute("SELECT version, base, cause FROM models WHERE version IS NOT NULL ORDER BY version")
+    held: dict[int | None, set[str]] = {None: set()}
+    parents: dict[int | None, int | None] = {}
+    previous = None
+    for version, base, cause in history.fetchall():
+        parents[version] = previous
+        if rollback := re.fullmatch(r"rollback to version (\d+)", cause):
+            held[version] = held.get(int(rollback[1]), set())
+            parents[version] = parents.get(int(rollback[1]))
+        elif base == version:
+            held[version] = set()
+        else:
+            # The oldest version that is left has no history before it.
+            added = {label for label, used_in, _ in first_uses if (previous or 0) < used_in <= version}
+            standing = {label for label, used_in, state in first_uses if used_in <= version and state == "learnt"}
+            held[version] = {label for label in held[previous] | added | standing if label not in cause}
+        database.execute(
+            "UPDATE models SET stage = 'published', parent = ? WHERE version = ?", (parents[version], version)
+        )
+        database.executemany(
+            "INSERT INTO model_labels VALUES (?, ?, 'network', 1)", [(version, label) for label in held[version]]
+        )
+        previous = version
+    database.execute(
+        "INSERT INTO model_labels SELECT ?, id, 'agrees', 1 FROM labels WHERE state = 'learnt' AND used_in IS NULL",
+        (previous,),
+    )
+
+
+def _queue_unanswered_labels(database: sqlite3.Connection) -> None:
+    """Format 1 stored each label signed, and a revocation as a label of its own."""
+    for label_id, signed in database.execute("SELECT id, request FROM labels WHERE request IS NOT NULL").fetchall():
+        database.execute("UPDATE labels SET request = ? WHERE id = ?", (unverified_payload(signed), label_id))
+    database.execute(
+        "INSERT INTO commands (id, agent, kind, issued, payload) "
+        "SELECT id, agent, 'label', issued, request FROM labels WHERE state = 'waiting' ORDER BY rowid"
+    )
+
+
+_CONVERT_LABEL_STATES = """
+DELETE FROM labels WHERE label = 'revocation';
+UPDATE labels SET withdrawn = state, state = 'taken' WHERE state IN ('revoked', 'rolled back');
+UPDATE labels SET state = 'taken' WHERE state = 'learnt';
+UPDATE labels SET narrow = 0;
+"""
+
+MIGRATIONS: Migrations = {
+    2: [_FORMAT_2, _record_what_versions_hold, _queue_unanswered_labels, _CONVERT_LABEL_STATES],
+}
