@@ -1,4 +1,8 @@
-"""The bundle: one zip file with a manifest, an int8 TFLite graph and plain arrays. It holds no code."""
+"""The bundle: one zip file with a manifest, an int8 TFLite graph and plain arrays. It holds no code.
+
+A flow model's bundle also holds its companions: small models for beacons, names and tunnels, each a bundle itself.
+A reader passes over the parts and manifest keys that it does not know, so adding one needs no new format.
+"""
 
 import hashlib
 import io
@@ -12,6 +16,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
+from edgeids_models.companions import COMPANIONS, Companion
 from edgeids_models.features import registry
 from edgeids_models.inference.encoder import Encoder
 from edgeids_streams.records.flows import BENIGN, FLOW_CLASSES
@@ -19,9 +24,14 @@ from edgeids_streams.runtime.errors import UserError
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
+MAX_COMPANION_BYTES = 4 << 20
 BUILTIN = Path(__file__).with_name("builtin.bundle")
-MANIFEST, NETWORK = "manifest.json", "network.tflite"
-CENTRES, NOVELTY, TREE, IMPUTER = "centres.npz", "novelty.npz", "tree.npz", "imputer.npz"
+MANIFEST = "manifest.json"
+NETWORK = "network.tflite"
+CENTRES = "centres.npz"
+NOVELTY = "novelty.npz"
+TREE = "tree.npz"
+IMPUTER = "imputer.npz"
 
 Arrays = dict[str, np.ndarray]
 
@@ -38,7 +48,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     threshold: float = 0.5  # The score from which a row is an attack.
     novelty_threshold: float | None = None
     metrics: dict[str, Any] = {}
-    parts: dict[str, str] = {}  # Each one's SHA-256.
+    parts: dict[str, str] = {}  # The SHA-256 of each.
 
 
 @dataclass(frozen=True)
@@ -50,15 +60,16 @@ class Bundle:
     def load(cls, path: str | Path) -> "Bundle":
         try:
             with bundle_path(path).open("rb") as file:
-                return cls.parse(file.read(MAX_BYTES + 1))
+                bundle = cls.parse(file.read(MAX_BYTES + 1))
+            return bundle.with_companions() if path == "builtin" else bundle
         except OSError as error:
             raise UserError(f"cannot read the model {path}: {error.strerror}") from None
         except UserError as error:
             raise UserError(f"cannot use the model {path}: {error}") from None
 
     @classmethod
-    def parse(cls, data: bytes) -> "Bundle":
-        parts = unzip(data)
+    def parse(cls, data: bytes, limit: int = MAX_BYTES) -> "Bundle":
+        parts = unzip(data, limit)
         try:
             text = parts.pop(MANIFEST)
             if (found := msgspec.json.decode(text)["format"]) != FORMAT:
@@ -69,10 +80,36 @@ class Bundle:
         if _hashes(parts) != manifest.parts or NETWORK not in parts:
             raise UserError("its parts are not those that its manifest lists")
         _check_inputs(manifest)
-        return cls(manifest, parts)
+        bundle = cls(manifest, parts)
+        for companion in COMPANIONS.values():
+            if manifest.kind == "flows" and companion.part in parts:
+                bundle.companion(companion)
+        return bundle
 
     def changed(self, parts: dict[str, bytes] | None = None, **fields: Any) -> "Bundle":
         return Bundle(msgspec.structs.replace(self.manifest, **fields), self.parts | (parts or {}))
+
+    def companion(self, companion: Companion) -> "Bundle":
+        """The bundle's own version of a companion model, or the built-in one if it has none."""
+        data = self.parts.get(companion.part) or companion.builtin.read_bytes()
+        try:
+            model = Bundle.parse(data, MAX_COMPANION_BYTES)
+            _check_features(model.manifest, companion.features)
+            if model.manifest.kind != "table" or model.manifest.classes != companion.classes:
+                raise UserError(f"it must be a table model with the classes {', '.join(companion.classes)}")
+        except UserError as error:
+            raise UserError(f"its {companion.name} model cannot be used: {error}") from None
+        return model
+
+    def with_companion(self, companion: Companion, model: "Bundle") -> "Bundle":
+        return self.changed({companion.part: model.to_bytes()})
+
+    def with_companions(self) -> "Bundle":
+        """A flow model with the built-in version of each companion that it lacks."""
+        if self.manifest.kind != "flows":
+            return self
+        missing = [companion for companion in COMPANIONS.values() if companion.part not in self.parts]
+        return self.changed({companion.part: companion.builtin.read_bytes() for companion in missing})
 
     def to_bytes(self) -> bytes:
         manifest = msgspec.structs.replace(self.manifest, parts=_hashes(self.parts))
@@ -96,10 +133,14 @@ def _check_inputs(manifest: Manifest) -> None:
     if any(len(scale.knots) < 2 for scale in manifest.encoder.scales):
         raise UserError("its encoder is damaged")
     if manifest.kind == "flows":
-        if lacking := set(manifest.encoder.schema) - set(registry.NAMES):
-            raise UserError(f"it takes the feature {min(lacking)!r}, which this release lacks; upgrade edgeids")
+        _check_features(manifest, registry.NAMES)
         if manifest.classes != FLOW_CLASSES:
             raise UserError(f"a flow model's classes must be {', '.join(FLOW_CLASSES)}")
+
+
+def _check_features(manifest: Manifest, known: tuple[str, ...]) -> None:
+    if lacking := set(manifest.encoder.schema) - set(known):
+        raise UserError(f"it takes the feature {min(lacking)!r}, which this release lacks; upgrade edgeids")
 
 
 def zipped(parts: dict[str, bytes]) -> bytes:

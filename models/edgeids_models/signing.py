@@ -15,7 +15,10 @@ from edgeids_models.bundle import MAX_BYTES, Bundle
 from edgeids_streams.runtime.errors import UserError
 
 MAGIC = b"EIDS\x01"
-_ID, _SIGNATURE, _PAYLOAD = len(MAGIC), len(MAGIC) + 8, len(MAGIC) + 8 + 64
+_KEY_ID_BYTES = 8
+_SIGNATURE_BYTES = 64
+_SIGNATURE_START = len(MAGIC) + _KEY_ID_BYTES
+_PAYLOAD_START = _SIGNATURE_START + _SIGNATURE_BYTES
 
 
 def model_purpose(group: str) -> str:
@@ -37,23 +40,24 @@ def trial_purpose(agent: str) -> str:
 
 def unverified_payload(message: bytes) -> bytes:
     """Only for choosing which purpose to verify, or for reading what this trainer signed itself."""
-    return message[_PAYLOAD:]
+    return message[_PAYLOAD_START:]
 
 
 def _key_id(key: Ed25519PublicKey) -> bytes:
-    return hashlib.sha256(key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)).digest()[:8]
+    raw = key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)
+    return hashlib.sha256(raw).digest()[:_KEY_ID_BYTES]
 
 
-def _covered(purpose: str, payload: bytes) -> bytes:
+def _signed_bytes(purpose: str, payload: bytes) -> bytes:
     return MAGIC + purpose.encode() + b"\0" + payload
 
 
 def sign(key: Ed25519PrivateKey, purpose: str, payload: bytes) -> bytes:
-    return MAGIC + _key_id(key.public_key()) + key.sign(_covered(purpose, payload)) + payload
+    return MAGIC + _key_id(key.public_key()) + key.sign(_signed_bytes(purpose, payload)) + payload
 
 
 class Trust:
-    """The public keys, in PEM, whose word an agent takes."""
+    """The public keys, in PEM, whose signatures an agent accepts."""
 
     def __init__(self, keys: Iterable[bytes]) -> None:
         self._keys: dict[bytes, Ed25519PublicKey] = {}
@@ -72,17 +76,19 @@ class Trust:
             raise UserError(f"it is over the limit of {MAX_BYTES >> 20} MB")
         if not message.startswith(MAGIC):
             raise UserError("it is not signed")
-        key_id, payload = message[_ID:_SIGNATURE], message[_PAYLOAD:]
+        key_id = message[len(MAGIC) : _SIGNATURE_START]
+        signature = message[_SIGNATURE_START:_PAYLOAD_START]
+        payload = message[_PAYLOAD_START:]
         if key_id not in self._keys:
             raise UserError("it is signed by a key that is not trusted")
         try:
-            self._keys[key_id].verify(message[_SIGNATURE:_PAYLOAD], _covered(purpose, payload))
+            self._keys[key_id].verify(signature, _signed_bytes(purpose, payload))
         except InvalidSignature:
             raise UserError("its signature is wrong: it was altered, cut short, or meant for another") from None
         return key_id.hex(), payload
 
     def bundle(self, message: bytes, group: str, kind: str, newest: Mapping[str, int]) -> tuple[str, Bundle]:
-        """A bundle of this kind for this group, and newer than the `newest` taken under its key."""
+        """A bundle of this kind for this group, and newer than the `newest` accepted under its key."""
         key_id, payload = self.verify(model_purpose(group), message)
         bundle = Bundle.parse(payload)
         version = bundle.manifest.version

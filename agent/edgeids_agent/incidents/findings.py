@@ -9,6 +9,7 @@ from edgeids_agent.incidents.kinds import Kind
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_streams.protocol.messages import MAIN_MODEL
 from edgeids_streams.records.flows import Flows
 
 _NO_ROWS = np.empty(0, np.intp)
@@ -18,6 +19,7 @@ _NO_ROWS = np.empty(0, np.intp)
 class ScoredRows:
     """Rows that a model scored. Samples and the answers to labels are drawn from them."""
 
+    model: str = MAIN_MODEL  # Or a companion's name.
     gateway: str
     scorer: Scorer
     features: Features

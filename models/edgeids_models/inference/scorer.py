@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeids_models.bundle import CENTRES, IMPUTER, NETWORK, NOVELTY, TREE, Bundle
+from edgeids_models.companions import COMPANIONS, Companion
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.centroids import Centroids, memberships
 from edgeids_models.inference.imputer import impute
@@ -58,6 +59,15 @@ class Scorer:
             self.predict(np.zeros((len(self.manifest.encoder.inputs), 2), np.float32))
         except (ValueError, RuntimeError, KeyError, IndexError, TypeError) as error:
             raise UserError(f"the model's parts do not fit together: {error}") from None
+        self._companions: dict[Companion, Scorer] = {}
+        for companion in COMPANIONS.values():  # A damaged one must be refused now, and not at its first use.
+            if companion.part in bundle.parts:
+                self.companion(companion)
+
+    def companion(self, companion: Companion) -> "Scorer":
+        if companion not in self._companions:
+            self._companions[companion] = Scorer(self.bundle.companion(companion))
+        return self._companions[companion]
 
     def expects(self, chosen: InputSpec) -> InputSpec:
         """The user's choices about the input, with what the model needs of it."""

@@ -1,0 +1,1 @@
+"""Seeded generators of harmless and hostile examples for the companion models."""

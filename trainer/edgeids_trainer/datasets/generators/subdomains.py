@@ -1,0 +1,290 @@
+"""A client's questions under one domain: tunnels, and the harmless services that also use many odd names."""
+
+import string
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from textwrap import wrap
+
+import numpy as np
+
+from edgeids_models.features import lookups
+from edgeids_models.features.matrix import Features
+from edgeids_streams.records.names import NO_SUCH_DOMAIN, Lookup
+from edgeids_trainer.datasets.generators.draws import BASE32, BASE36, HEX, LETTERS, Draws
+
+A, CNAME, NULL, PTR, MX, TXT, KEY, AAAA, SRV, HTTPS, PRIVATE = 1, 5, 10, 12, 15, 16, 25, 28, 33, 65, 65399
+_BASE64 = LETTERS * 2 + string.digits  # As it reads in lower case.
+_BASE128 = _BASE64 + "àáâãäåæçèéêëìíîïðñòóôõöøùúûüý" * 2
+_ESCAPED = _BASE64 + "\\" * 25 + "x" * 12 + HEX * 2  # Logs write an odd byte as a backslash and digits.
+_MAX_SUBDOMAIN = 235
+_MEASURED = 2 * lookups.AVERAGED
+_CHECKPOINT_SHARE = 0.5
+
+
+@dataclass
+class Stream:
+    domain: str
+    subdomain: Callable[[int], str]  # Of the question with this number.
+    gap: float
+    questions: int
+    types: tuple[int, ...] = (A,)
+    missing_share: float = 0.0  # Of the names, how many do not exist.
+    repeats: int = 0  # How often each name is asked for again.
+
+
+def _tunnel_domain(draws: Draws) -> str:
+    """A tunnel straight to its server can use any name, or none."""
+    made_up = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'test'])}"
+    owned = draws.attacker_domain()
+    return draws.weighted({owned: 78, draws.dynamic_name(): 5, draws.choice(draws.popular): 10, made_up: 7})
+
+
+def _zone(draws: Draws) -> str:
+    return draws.choice(["", "", f".{draws.text(LETTERS, draws.randint(1, 3))}", f".{draws.host()}"])
+
+
+def _encoded(draws: Draws, alphabet: str, length: int, label_length: int) -> str:
+    text = draws.text(alphabet, length)
+    return ".".join(text[start : start + label_length] for start in range(0, length, label_length))
+
+
+def interactive_tunnel(draws: Draws) -> Stream:
+    """As iodine, dnscat2 and dns2tcp work: short polls while there is nothing to send, and full names when there is."""
+    alphabet = draws.choice([HEX, HEX, BASE32, BASE32, _BASE64 + "+/", _BASE64 + "-_", _BASE128, _ESCAPED])
+    session = draws.text(alphabet, draws.randint(0, 6))
+    poll_length = draws.randint(4, 34 if alphabet == HEX else 14)
+    full_length = draws.randint(40, 220)
+    label_length = draws.randint(48, 63)
+    data_share = draws.choice([0, 0.02, 0.1, 0.3, 0.7, 1])
+    zone = _zone(draws)
+    domain = _tunnel_domain(draws)
+    if draws.chance(0.07):
+        session = f"{draws.choice(draws.words)}."
+        alphabet, zone, domain = HEX, "", lookups.NO_DOMAIN
+        poll_length = draws.randint(18, 34)
+
+    def subdomain(_: int) -> str:
+        length = poll_length
+        if draws.chance(data_share):
+            length = full_length if draws.chance(0.6) else draws.randint(poll_length, full_length)
+        return session + _encoded(draws, alphabet, length, label_length) + zone
+
+    types = draws.choice([(TXT,), (TXT,), (NULL,), (CNAME,), (MX,), (SRV,), (KEY,), (PRIVATE,), (TXT, CNAME, MX), (A,)])
+    return Stream(domain, subdomain, draws.log_uniform(0.005, 10), 520, types, repeats=draws.choice([0, 0, 0, 0, 1]))
+
+
+def counting_tunnel(draws: Draws) -> Stream:
+    """Counters, nonces and a session's id in labels of their own, as frameworks' DNS channels and scripts have."""
+    alphabet = draws.choice([HEX, HEX, string.digits, BASE32, BASE36, LETTERS])
+    session = draws.choice(["", "id-", "s"]) + draws.text(alphabet, draws.randint(3, 10))
+    verb = draws.choice(["", "", "api.", "www.", "post.", "cdn.", f"{draws.choice(draws.words)}."])
+    tail = draws.choice(["", f".{draws.choice(draws.words)}"]) + _zone(draws)
+    first = int(draws.log_uniform(1, 1e7))
+    separator = draws.choice(["-", ".", ""])
+    nonce_length = draws.randint(3, 9)
+    has_counter = draws.chance(0.7)
+    data_length = draws.randint(20, 170)
+    data_share = draws.choice([0, 0, 0.1, 0.5, 1])
+
+    def subdomain(number: int) -> str:
+        data = _encoded(draws, alphabet, data_length, 56) + "." if draws.chance(data_share) else ""
+        position = f"{first + number}{separator}" if has_counter else ""
+        return f"{verb}{data}{position}{draws.text(alphabet, nonce_length)}.{session}{tail}"
+
+    types = draws.choice([(TXT,), (TXT,), (A,), (AAAA,), (A, TXT), (TXT, TXT, TXT, A), (CNAME,)])
+    return Stream(_tunnel_domain(draws), subdomain, draws.log_uniform(0.01, 20), 520, types)
+
+
+def exfiltration(draws: Draws) -> Stream:
+    """A file sent in pieces, quickly or over hours, often with no server that answers."""
+    alphabet = draws.choice([HEX, HEX, "6" * 5 + "7" * 3 + "2" + HEX, BASE32, _BASE64 + "-_", _BASE64 + "+/=", LETTERS])
+    length = int(draws.log_uniform(14, 220))
+    label_length = draws.choice([63, 63, 60, 32, 30, 16, 8])
+    numbered = draws.chance(0.5)
+    zone = _zone(draws)
+
+    def subdomain(number: int) -> str:
+        return (f"{number}." if numbered else "") + _encoded(draws, alphabet, length, label_length) + zone
+
+    gap = draws.log_uniform(0.01, 5) if draws.chance(0.6) else draws.log_uniform(5, 1800)
+    types = draws.choice([(A,), (A,), (A,), (AAAA,), (TXT,)])
+    questions = int(draws.log_uniform(30, 520))
+    return Stream(
+        _tunnel_domain(draws), subdomain, gap, questions, types, draws.choice([0, 0, 1]), draws.choice([0, 1])
+    )
+
+
+def _web_stream(draws: Draws, subdomain: Callable[[int], str], popular_share: float, most: int) -> Stream:
+    """A person's pace: a page can ask for a dozen names in a moment, but not for hundreds."""
+    questions = int(draws.log_uniform(8, most))
+    gap = draws.log_uniform(max(questions / 30, 0.02) if questions > 24 else 0.02, 3000)
+    types = draws.choice([(A,), (A,), (A, AAAA, HTTPS)])
+    return Stream(
+        draws.company_domain(popular_share), subdomain, gap, questions, types, 0, draws.choice([0, 0, 1, 2, 6])
+    )
+
+
+def named_hosts(draws: Draws) -> Stream:
+    """A large site's services, a company's own hosts, or a blog host's tenants. A monitor may ask for all at once."""
+    tenants = draws.chance(0.25)
+    stream = _web_stream(draws, lambda _: draws.label() if tenants else draws.host(), 0.5, 520)
+    stream.missing_share = draws.choice([0, 0, 0.3, 1])
+    if draws.chance(0.3):
+        stream.gap = draws.log_uniform(0.005, 2)
+        stream.types = draws.choice([(A,), (A, CNAME, MX, TXT)])
+    if draws.chance(0.15):
+        stream.domain = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
+    return stream
+
+
+def cache_nodes(draws: Draws) -> Stream:
+    """A CDN's servers, named by number, place or address."""
+    word = draws.choice(["rr", "ipv4-c", "e", "a", "scontent-", "video-edge-", "srv", "ec2-", "s", ""])
+    tail = draws.choice(["", "", f".{draws.host()}"])
+    shapes: list[Callable[[int], str]] = [
+        lambda _: f"{word}{draws.randrange(3000)}{tail}",
+        lambda _: f"{word}{draws.randrange(9)}---sn-{draws.text(BASE36, 8)}",
+        lambda _: f"{word}{draws.randrange(300):03}-{draws.text(LETTERS, 3)}00{draws.randrange(9)}-ix.1.oca",
+        lambda _: f"{word}{draws.text(HEX, 6)}.{draws.text(LETTERS, 3)}0{draws.randrange(9)}{tail}",
+        lambda _: f"{word}{draws.address('-')}{tail}",
+        lambda _: f"{draws.address('-')}.{draws.text(HEX, 32)}",
+        lambda _: f"{draws.randrange(10**8)}{tail}",
+    ]
+    stream = _web_stream(draws, draws.choice(shapes), 0.7, 520)
+    if draws.chance(0.2):  # A VPN client or a game tries every server.
+        stream.gap = draws.log_uniform(0.01, 2)
+        stream.questions = min(stream.questions, 130)
+    return stream
+
+
+def hashed_names(draws: Draws) -> Stream:
+    """Sandboxes for adverts, measurements of resolvers and tenants' endpoints: a new hash each time."""
+    alphabet = draws.choice([HEX, HEX, BASE32, BASE36])
+    length = draws.choice([8, 10, 12, 14, 16, 20, 26, 32, 32, 32, 40, 52, 63])
+    head = draws.choice(["", "", "", f"{draws.choice(draws.words)}-", f"p{draws.randrange(9)}-"])
+    tail = draws.choice(["", f".{draws.host()}", f".{draws.host()}", f"-{draws.host()}.{draws.host()}"])
+    shapes: list[Callable[[int], str]] = [
+        lambda _: f"{head}{draws.text(alphabet, length)}{tail}",
+        lambda _: f"{head}{draws.text(alphabet, length)}{tail}",
+        lambda _: f"{draws.uuid()}{tail}",
+        lambda _: f"{head}{draws.text(BASE32, 13)}-{draws.text(BASE32, 16)}-{draws.randrange(10**6)}-i1{tail}",
+    ]
+    shape = draws.choice(shapes)
+    plain_share = draws.choice([0, 0, 0.3, 0.6])
+    stream = _web_stream(draws, lambda number: draws.host() if draws.chance(plain_share) else shape(number), 0.6, 300)
+    stream.missing_share = float(draws.chance(0.1))  # A resolver that blocks adverts.
+    return stream
+
+
+def block_list(draws: Draws) -> Stream:
+    """A mail server or a firewall asks about addresses, domains and hashes, as fast as mail arrives."""
+    zone = draws.choice(
+        ["", ".zen", ".bl", ".dnsbl", ".multi", f".{draws.host()}", f".{draws.text(BASE32, 26)}.zen.dq"]
+    )
+    shapes: list[Callable[[int], str]] = [
+        lambda _: draws.address() + zone,
+        lambda _: (draws.address() if draws.chance(0.8) else ".".join(draws.text(HEX, 32))) + zone,
+        lambda _: draws.company_domain(0.5) + zone,
+        lambda _: (draws.address() if draws.chance(0.5) else draws.company_domain(0.5)) + zone,
+    ]
+    types = draws.choice([(A,), (A,), (TXT,), (A, TXT)])
+    gap = draws.log_uniform(0.02, 600)
+    return Stream(draws.company_domain(0.3), draws.choice(shapes), gap, 520, types, draws.choice([0, 0.5, 0.95, 1]))
+
+
+def reputation(draws: Draws) -> Stream:
+    """A virus scanner sends hashes of files and of addresses to its maker."""
+    stream = exfiltration(draws) if draws.chance(0.7) else counting_tunnel(draws)
+    stream.domain = draws.choice(["mcafee.com", "sophosxl.net", "e5.sk", "cymru.com", "trendmicro.com"])
+    return stream
+
+
+def search_suffix(draws: Draws) -> Stream:
+    """A client tries names with its network's domain appended: real ones, and a browser's random probes."""
+    probe_share = draws.choice([0, 0.3, 1])
+
+    def subdomain(_: int) -> str:
+        if draws.chance(probe_share):
+            return draws.text(LETTERS, draws.randint(7, 15))
+        return f"{draws.host()}.{draws.company_domain(0.7)}" if draws.chance(0.85) else draws.cloud_name()
+
+    stream = _web_stream(draws, subdomain, 0.2, 520)
+    stream.missing_share = draws.choice([1, 1, 1, 0])
+    stream.gap = draws.log_uniform(0.5 if probe_share == 1 else 0.05, 600)
+    if draws.chance(0.3):
+        stream.domain = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
+    return stream
+
+
+def service_records(draws: Draws) -> Stream:
+    """A Windows domain's controllers, service discovery, and mail's keys and policies."""
+    sites = ["", ".default-first-site-name._sites", f".{draws.uuid()}.domains", f".{draws.host()}._sites"]
+    shapes: list[Callable[[int], str]] = [
+        lambda _: f"_{draws.choice(draws.words)}._tcp{draws.choice(sites)}{draws.choice(['', '.dc._msdcs'])}",
+        lambda _: f"{draws.uuid()}._msdcs" if draws.chance(0.5) else f"desktop-{draws.text(BASE36, 7)}",
+        lambda _: f"{draws.text(BASE32, draws.choice([4, 8, 32]))}._domainkey",
+        lambda _: f"_{draws.choice(['spf', 'dmarc', 'netblocks'])}.{draws.host()}",
+        lambda _: "-".join(wrap(draws.text(HEX, 12), 4)) + f"._{draws.choice(draws.words)}._tcp",
+    ]
+    types = draws.choice([(SRV,), (SRV, A), (TXT,), (PTR, SRV, TXT), (CNAME, A)])
+    questions = int(draws.log_uniform(8, 100))
+    gap = draws.log_uniform(0.01, 1000)
+    return Stream(draws.company_domain(0.2), draws.choice(shapes), gap, questions, types, draws.random(), 2)
+
+
+Family = Callable[[Draws], Stream]
+HARMLESS: dict[Family, float] = {
+    named_hosts: 18,
+    cache_nodes: 14,
+    hashed_names: 26,
+    block_list: 7,
+    reputation: 3,
+    search_suffix: 7,
+    service_records: 7,
+}
+HOSTILE: dict[Family, float] = {interactive_tunnel: 5, counting_tunnel: 4, exfiltration: 5}
+
+
+def questions(draws: Draws, stream: Stream, start: float = 0.0) -> Iterator[Lookup]:
+    sees_answers = draws.chance(0.85)
+    irregularity = draws.uniform(0.05, 1.8)
+    time = start
+    for number in range(stream.questions):
+        time += stream.gap * draws.lognormvariate(0, irregularity)
+        name = f"{stream.subdomain(number)[-_MAX_SUBDOMAIN:]}.{stream.domain}".strip(".")
+        code = NO_SUCH_DOMAIN if draws.chance(stream.missing_share) else 0
+        lookup = Lookup(
+            time=time,
+            client=b"",
+            resolver=b"",
+            name=name,
+            query_type=draws.choice(stream.types),
+            response_code=code if sees_answers else None,
+        )
+        yield from [lookup] * (1 + stream.repeats)
+
+
+def generate(draws: Draws, count: int) -> tuple[Features, np.ndarray, np.ndarray]:
+    """The rows of so many streams, with each row's class and stream."""
+    rows = []
+    labels = []
+    groups = []
+    for number in range(count):
+        family = draws.weighted(HARMLESS | HOSTILE)
+        stream = family(draws)
+        # Averages change little after the first names, so a long stream is cut short and its count is set.
+        reached = [checkpoint for checkpoint in lookups.CHECKPOINTS if checkpoint <= stream.questions]
+        stream.questions = min(stream.questions, _MEASURED) + lookups.UNCOUNTED_NAMES
+        parts = lookups.split_name(stream.domain)
+        trail = lookups.Subdomains()
+        for lookup in questions(draws, stream):
+            subdomain = lookup.name.removesuffix(f".{stream.domain}") if stream.domain else lookup.name
+            if not (trail.add(lookup, subdomain) and trail.averages.is_due):
+                continue
+            names = trail.averages.count
+            for checkpoint in [later for later in reached if later >= names] if names == _MEASURED else [names]:
+                if draws.chance(_CHECKPOINT_SHARE):
+                    rows.append([checkpoint, *trail.row(parts)[1:]])
+                    labels.append(int(family in HOSTILE))
+                    groups.append(number)
+    return Features(lookups.TUNNEL_NAMES, np.array(rows, np.float32).T), np.array(labels), np.array(groups)
