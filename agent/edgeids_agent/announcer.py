@@ -9,10 +9,11 @@ from edgeids_agent.incidents.explanations import explain
 from edgeids_agent.incidents.history import IncidentHistory
 from edgeids_agent.incidents.incident import Event
 from edgeids_agent.settings import AgentSettings
-from edgeids_agent.state.spool import BROKER, Spool
+from edgeids_agent.state.journal import Journal
+from edgeids_agent.state.spool import Spool
 from edgeids_agent.telemetry.health import HEALTH
 from edgeids_streams.protocol import eve
-from edgeids_streams.protocol.alert import Alert, Severity
+from edgeids_streams.protocol.alert import Alert
 from edgeids_streams.protocol.topics import ALERTS
 
 
@@ -25,6 +26,7 @@ class Announcer:
         leases: Leases,
         connections: Connections,
         spool: Spool,
+        journal: Journal,
     ) -> None:
         self._settings = settings
         self._pipeline = pipeline
@@ -32,6 +34,7 @@ class Announcer:
         self._leases = leases
         self._connections = connections
         self._spool = spool
+        self._journal = journal
 
     def announce(self, events: Sequence[Event]) -> None:
         alerts = [(event, self._alert(event)) for event in events]
@@ -41,11 +44,10 @@ class Announcer:
         )
         for event, alert in alerts:
             payload = eve.encode(alert)
-            self._spool.add(BROKER, ALERTS, self._connections.sender(alert.gateway), payload)
-            # An output that heard of an incident also hears of its end, even if it has become milder.
-            severity = min(alert.severity, event.incident.alerted_severity or Severity.LOW)
+            if self._connections.broker:
+                self._journal.send(alert.alert_id, self._connections.sender(alert.gateway), payload)
             for output in self._connections.outputs:
-                if severity <= output.severity:
+                if output.wants(alert, event.earlier_severity):
                     self._spool.add(output.label, ALERTS, "", payload)
 
     def _alert(self, event: Event) -> Alert:

@@ -8,10 +8,9 @@ from edgeids_agent.checkpointer import Checkpointer
 from edgeids_agent.connections import Connections
 from edgeids_agent.detectors.registry import build_pipeline
 from edgeids_agent.devices.leases import Lease, Leases
-from edgeids_agent.devices.networks import own_addresses, resolve
 from edgeids_agent.housekeeping import Housekeeping
-from edgeids_agent.incidents.allowlist import Rule
 from edgeids_agent.incidents.history import IncidentHistory
+from edgeids_agent.incidents.own_traffic import OwnTraffic
 from edgeids_agent.incidents.suppression import Suppression
 from edgeids_agent.learning.labels import Corrections
 from edgeids_agent.learning.learner import Learner
@@ -21,12 +20,13 @@ from edgeids_agent.loop import Loop
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state import checkpoint
 from edgeids_agent.state.database import Store
+from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
 from edgeids_agent.telemetry.activity import Activity
 from edgeids_agent.telemetry.metrics import Metrics
+from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_agent.telemetry.status import StatusReporter
 from edgeids_models.bundle import Bundle
-from edgeids_streams.records.addresses import Networks
 from edgeids_streams.runtime.allocator import share_and_keep_memory
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
@@ -57,7 +57,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         problems,
         send_updates=True,
         suppression=Suppression(store, enabled=settings.quieting),
-        own_traffic=_own_traffic(settings),
+        own_traffic=OwnTraffic(settings.all_brokers).rules,
     )
     history = IncidentHistory(store)
     recent = RecentRows()
@@ -73,29 +73,24 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     input_spec = pipeline.main.input_spec(settings.expected)
     connections = Connections(settings, input_spec, saved, pipeline.model_version, problems)
     spool = Spool(store, connections.destinations(), int(settings.spool_mb * 2**20), problems, connections.inbox.wake)
+    journal = Journal(store, spool, problems)
+    health = HealthMonitor(settings, connections, store, problems)
     corrections = Corrections(pipeline, history, recent, store)
     learner = Learner(settings, pipeline, updates, corrections, recent, spool, connections.sender)
-    status = StatusReporter(settings, pipeline, updates, activity, spool, connections.broker)
+    status = StatusReporter(settings, pipeline, updates, activity, spool, journal, connections.broker)
     return Loop(
         connections=connections,
         pipeline=pipeline,
         history=history,
-        announcer=Announcer(settings, pipeline, history, leases, connections, spool),
+        announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal),
         learner=learner,
-        housekeeping=Housekeeping(settings, pipeline, learner, leases, activity, connections, store),
+        housekeeping=Housekeeping(settings, pipeline, learner, leases, activity, health, store),
         store=store,
         spool=spool,
+        journal=journal,
+        health=health,
         checkpointer=Checkpointer(checkpoint_path, pipeline, recent, history, connections, store),
         activity=activity,
         status=status,
         metrics=Metrics(settings.metrics, status.status),
     )
-
-
-def _own_traffic(settings: AgentSettings) -> list[Rule]:
-    """Rules for this machine's traffic to its brokers: an agent that retries one looks like a bot calling home."""
-    return [
-        Rule(Networks(own_addresses()), Networks(resolve(host)), port)
-        for broker in settings.all_brokers
-        for host, port in broker.servers
-    ]

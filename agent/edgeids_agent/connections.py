@@ -2,18 +2,16 @@
 
 import math
 import time
-from collections import OrderedDict
 from collections.abc import Container, Iterator
-from concurrent.futures import Future
-from functools import partial
 from itertools import groupby
 from typing import Any
 
 import msgspec
+from cachetools import LRUCache
 
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.checkpoint import SavedState
-from edgeids_agent.state.spool import BROKER, Destination
+from edgeids_agent.state.spool import Destination
 from edgeids_streams import brokers
 from edgeids_streams.assembly.assembler import MAX_WAIT
 from edgeids_streams.brokers.interface import Broker, Session, Subscription
@@ -23,11 +21,12 @@ from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS, STATUS
 from edgeids_streams.readers.reader import MAX_MESSAGE, Batch, Reader
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
-from edgeids_streams.sinks.outputs import Output, open_output
+from edgeids_streams.sinks.outputs import OutputSettings, open_outputs
 from edgeids_streams.sources import open_source
 from edgeids_streams.sources.source import SourceContext
 
 MAX_READERS = 1024
+_TO_STDOUT = OutputSettings(output=["-"])
 
 
 class Connections:
@@ -37,7 +36,8 @@ class Connections:
         self._settings = settings
         self._input_spec = input_spec
         self._problems = problems
-        self._readers: OrderedDict[str, Reader] = OrderedDict()
+        self._readers: LRUCache[str, Reader] = LRUCache(MAX_READERS)
+        self._holding: dict[str, Reader] = {}  # Those with one-way records that wait for their replies.
         self._started = time.monotonic()
         self._last_message: float | None = None
         self.inbox = Inbox()
@@ -45,18 +45,19 @@ class Connections:
         context = SourceContext(settings.name, input_spec, self.inbox, problems)
         states = saved.value("sources", dict[str, bytes | None], {})
         self.sources = [open_source(url, context, states.get(url), settings.exporter) for url in settings.own_sources]
-        outputs = settings.output or ([] if settings.broker else ["-"])
-        self.outputs = [open_output(url, settings.webhook_severity) for url in outputs]
+        self.outputs = open_outputs(settings.outputs if settings.outputs.output or settings.broker else _TO_STDOUT)
 
-        client_id = f"edgeids-agent-{settings.name}"
-        flows = Subscription(FLOWS, settings.name, shared=f"edgeids-agents-{settings.group}")
+        client_id = settings.client_id
+        flows = Subscription(FLOWS, settings.name, shared=settings.flow_consumers)
         self.broker: Broker | None = None
         if settings.broker:
             subscriptions = [] if settings.source else [flows]
+            # On Kafka it may serve any gateway, so it must see every label. With no trust it takes none, but requests
+            # to send alerts again come on that channel too.
+            name = None if settings.broker.is_kafka else settings.name
+            subscriptions.append(Subscription(LABELS, name, essential=bool(settings.trust)))
             if settings.trust:
-                # On Kafka it may serve any gateway, so it must see every label.
-                labels = Subscription(LABELS, None if settings.broker.is_kafka else settings.name)
-                subscriptions += [Subscription(MODELS, settings.group), labels]
+                subscriptions.append(Subscription(MODELS, settings.group))
             will = msgspec.json.encode(Status(state="lost", group=settings.group, model_version=model_version))
             session = Session(client_id, subscriptions, will=(STATUS, settings.name, will))
             self.broker = brokers.connect(settings.broker, session, self.inbox, problems)
@@ -68,10 +69,14 @@ class Connections:
             source.start()
 
     def destinations(self) -> list[Destination]:
-        found = [Destination(output.label, partial(_to_output, output)) for output in self.outputs]
-        if broker := self.broker:
-            found.append(Destination(BROKER, broker.publish, lambda: broker.connected, window=32))
-        return found
+        found = [Destination.for_output(output) for output in self.outputs]
+        return [*found, Destination.for_broker(self.broker)] if self.broker else found
+
+    @property
+    def flow_kafka(self) -> Broker | None:
+        """The Kafka cluster that flows come from, if there is one."""
+        flow_brokers = self._source_brokers if self._settings.source else [self.broker]
+        return next((broker for broker in flow_brokers if broker and broker.settings.is_kafka), None)
 
     def sender(self, gateway: str) -> str:
         """The name to publish a gateway's messages under. MQTT's ACL lets an agent use only its own."""
@@ -104,22 +109,23 @@ class Connections:
                 parts = list(alike)
                 batches = self._decode(gateway, parts) if kind is bytes else [type(parts[0]).join(parts)]
                 yield from ((gateway, batch) for batch in batches)
-        for gateway, reader in self._readers.items():
-            if reader.assembly.waiting and (late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT)):
+        for gateway, reader in list(self._holding.items()):
+            if not reader.assembly.waiting:
+                del self._holding[gateway]
+            elif late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT):
                 yield gateway, late
 
     def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[Batch]:
         if gateway not in self._readers:
             self._readers[gateway] = Reader(f"flows from {gateway!r}", self._input_spec, self._problems)
-            if len(self._readers) > MAX_READERS:
-                self._readers.popitem(last=False)
-        self._readers.move_to_end(gateway)
         if max(map(len, payloads)) > MAX_MESSAGE:
             self._problems.report(
                 BAD_RECORDS, f"a message from {gateway!r} is over the limit of {MAX_MESSAGE >> 20} MB"
             )
             payloads = [payload for payload in payloads if len(payload) <= MAX_MESSAGE]
-        for batch in self._readers[gateway].messages(payloads):
+        reader = self._readers[gateway]
+        self._holding[gateway] = reader
+        for batch in reader.messages(payloads):
             self._last_message = time.monotonic()
             yield batch
 
@@ -131,7 +137,3 @@ class Connections:
     def close(self) -> None:
         for broker in filter(None, [*self._source_brokers, self.broker]):
             broker.close()
-
-
-def _to_output(output: Output, channel: str, name: str, alert: bytes) -> Future[None]:
-    return output.send(alert)

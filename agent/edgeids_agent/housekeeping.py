@@ -1,6 +1,5 @@
 """What the agent must do even when no record comes."""
 
-from edgeids_agent.connections import Connections
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.devices.leases import Leases
 from edgeids_agent.incidents.incident import Event
@@ -8,7 +7,7 @@ from edgeids_agent.learning.learner import Learner
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.database import Store
 from edgeids_agent.telemetry.activity import Activity
-from edgeids_agent.telemetry.health import Silences
+from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_streams.runtime.timers import Every
 
 
@@ -20,7 +19,7 @@ class Housekeeping:
         learner: Learner,
         leases: Leases,
         activity: Activity,
-        connections: Connections,
+        health: HealthMonitor,
         store: Store,
     ) -> None:
         self._name = settings.name
@@ -28,10 +27,8 @@ class Housekeeping:
         self._learner = learner
         self._leases = leases
         self._activity = activity
-        self._connections = connections
+        self._health = health
         self._store = store
-        self._silences = Silences(settings.silence)
-        self._silences.restore(store.note("silences", list, []))
         self._each_second = Every(1)
 
     def run_if_due(self) -> list[Event]:
@@ -43,7 +40,7 @@ class Housekeeping:
         return [
             *self._pipeline.reload_allow_list(),
             *self._follow_leases(),
-            *self._check_silences(),
+            *self._health.check(),
             *self._pipeline.tracker.tick(self._clock_ms),
         ]
 
@@ -56,9 +53,3 @@ class Housekeeping:
             return []
         self._store.set_note("leases", self._leases.known)
         return [event for address in moved for event in self._pipeline.reassign(self._name, address)]
-
-    def _check_silences(self) -> list[Event]:
-        events = self._silences.check(self._connections.silences(self._silences.open))
-        if events:
-            self._store.set_note("silences", self._silences.state())
-        return events

@@ -14,10 +14,13 @@ from edgeids_agent.housekeeping import Housekeeping
 from edgeids_agent.incidents.history import IncidentHistory
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.state.database import Store
+from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
 from edgeids_agent.telemetry.activity import Activity
 from edgeids_agent.telemetry.metrics import Metrics
+from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_agent.telemetry.status import StatusReporter
+from edgeids_streams.protocol import resending
 from edgeids_streams.protocol.topics import LABELS, MODELS
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Delivery
@@ -40,6 +43,8 @@ class Loop:
     housekeeping: Housekeeping
     store: Store
     spool: Spool
+    journal: Journal
+    health: HealthMonitor
     checkpointer: Checkpointer
     activity: Activity
     status: StatusReporter
@@ -67,6 +72,8 @@ class Loop:
         for delivery in deliveries:
             if delivery.channel == MODELS:
                 self.learner.offer_model(delivery.content)
+            elif delivery.channel == LABELS and resending.is_request(delivery.content):
+                self.journal.answer(delivery.content)
             elif delivery.channel == LABELS:
                 self.announcer.announce(self.learner.answer_label(delivery.name, delivery.content))
         self.announcer.announce(self.housekeeping.run_if_due())
@@ -86,6 +93,7 @@ class Loop:
         self.history.add(result.assigned)
         self.announcer.announce(result.events)
         if isinstance(batch, self.pipeline.main.takes):
+            self.health.gateways.hear(gateway)
             self.activity.add(result.scored[0])
             self.learner.observe(batch, result)
 
@@ -106,10 +114,10 @@ class Loop:
         self.learner.send_samples(now=True)
         self.store.commit()
         self.checkpointer.save()
-        self.status.publish_if_due("stopped")
         deadline = time.monotonic() + DRAIN_SECONDS
         while self.spool.busy and time.monotonic() < deadline:
             self.spool.send()
             time.sleep(0.01)
+        self.status.publish_if_due("stopped")
         self.connections.close()
         self.store.close()

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from edgeids_streams.brokers.interface import PORTS, BrokerSettings
 from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.sinks.outputs import OutputSettings
 
 
 class DetectionSettings(Struct, frozen=True, kw_only=True):
@@ -30,8 +31,7 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     group: str
     source: Sequence[str]
     exporter: Sequence[str]
-    output: Sequence[str]
-    webhook_severity: int
+    outputs: OutputSettings
     state_dir: Path
     spool_mb: float
     trust: Sequence[str]
@@ -42,6 +42,16 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     leases: str | None
     silence: float
     metrics: str
+
+    @property
+    def client_id(self) -> str:
+        """Its MQTT session, or its own consumer group on Kafka."""
+        return f"edgeids-agent-{self.name}"
+
+    @property
+    def flow_consumers(self) -> str:
+        """The consumer group in which the agents of a group share flows on Kafka."""
+        return f"edgeids-agents-{self.group}"
 
     @property
     def flow_brokers(self) -> list[BrokerSettings]:

@@ -1,4 +1,4 @@
-"""Real brokers on loopback: Mosquitto, and Apache Kafka as a single KRaft node."""
+"""Real brokers on loopback: Mosquitto, HiveMQ CE, and Apache Kafka as a single KRaft node."""
 
 import getpass
 import json
@@ -7,7 +7,8 @@ import secrets
 import trustme
 
 from edgeids_streams import brokers
-from edgeids_streams.brokers.interface import CHANNELS, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import BrokerSettings, Session, Subscription
+from edgeids_streams.protocol.topics import CHANNELS
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems
 from tests.services.processes import ROOT, Process, free_port, lacking, listening, need, run, until
@@ -26,6 +27,8 @@ def certificates(folder):
 
 class Mosquitto(Process):
     """The shipped configuration on one port, and an open listener beside it unless `guarded`."""
+
+    account = "trainer"
 
     def __init__(self, folder, guarded=False):
         need("mosquitto")
@@ -50,12 +53,62 @@ class Mosquitto(Process):
         return self.says(" running")
 
 
-class Kafka(Process):
+class PlainMosquitto(Process):
+    """Mosquitto's own defaults, so with no persistence, and any further lines of configuration."""
+
+    def __init__(self, folder, *lines):
+        need("mosquitto")
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        basics = [f"listener {self.port} 127.0.0.1", "allow_anonymous true", f"user {getpass.getuser()}"]
+        (folder / "mosquitto.conf").write_text("\n".join([*basics, *lines, ""]))
+        super().__init__(["mosquitto", "-c", folder / "mosquitto.conf"], folder / "mosquitto.log")
+
+    def start(self):
+        super().start()
+        return self.says(" running")
+
+
+def java(jars):
+    """The command that starts a small, quick JVM with a folder of .cache as its class path."""
+    need("java")
+    folder = ROOT / ".cache" / jars
+    if not list(folder.glob("*.jar")):
+        lacking(f"there are no jars in .cache/{jars}; `make test` fetches them")
+    options = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    return ["java", *options, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{folder}/*"]
+
+
+class HiveMq(Process):
+    """HiveMQ's defaults, with its Receive Maximum of 10, but for a packet limit of 128 KB as AWS IoT has."""
+
     def __init__(self, folder):
-        need("java")
-        jars = ROOT / ".cache/kafka"
-        if not list(jars.glob("kafka_*.jar")):
-            lacking("Apache Kafka is not in .cache/kafka; `make test` fetches it")
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        (folder / "config.xml").write_text(f"""<hivemq>
+            <listeners>
+                <tcp-listener><port>{self.port}</port><bind-address>127.0.0.1</bind-address></tcp-listener>
+            </listeners>
+            <mqtt><packets><max-packet-size>131072</max-packet-size></packets></mqtt>
+            <persistence><mode>in-memory</mode></persistence>
+            <anonymous-usage-statistics><enabled>false</enabled></anonymous-usage-statistics>
+        </hivemq>""")
+        command = [*java("hivemq"), ROOT / "tests/services/HiveMq.java", folder]
+        super().__init__(command, folder / "hivemq.log", cwd=folder)
+
+    def start(self):
+        super().start()
+        return self.says("HiveMQ is running", 120)
+
+
+class Kafka(Process):
+    """Anybody may do anything on the plain port. The secure one checks ACLs, for all but `account`."""
+
+    account = "tester"
+
+    def __init__(self, folder):
         self.folder, (self.port, secure, controller) = folder, (free_port() for _ in range(3))
         issued = certificates(folder)
         import cryptography.hazmat.primitives.serialization as pem
@@ -64,7 +117,8 @@ class Kafka(Process):
         key = key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
         (folder / "keystore.pem").write_bytes(key + issued.cert_chain_pems[0].bytes())
         listeners = f"PLAINTEXT://127.0.0.1:{self.port},SASL_SSL://127.0.0.1:{secure}"
-        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_trainer="{PASSWORD}";'
+        login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_tester="{PASSWORD}";'
+        scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
         settings = f"""process.roles=broker,controller
             node.id=1
             controller.quorum.voters=1@127.0.0.1:{controller}
@@ -72,7 +126,10 @@ class Kafka(Process):
             listeners={listeners},CONTROLLER://127.0.0.1:{controller}
             advertised.listeners={listeners}
             listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL
-            sasl.enabled.mechanisms=PLAIN
+            sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-512
+            listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config={scram}
+            authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+            super.users=User:ANONYMOUS;User:tester
             listener.name.sasl_ssl.plain.sasl.jaas.config={login}
             ssl.keystore.type=PEM
             ssl.keystore.location={folder}/keystore.pem
@@ -82,16 +139,8 @@ class Kafka(Process):
             offsets.topic.num.partitions=1
             group.initial.rebalance.delay.ms=0"""
         (folder / "kafka.properties").write_text(settings)
-        java = [
-            "java",
-            "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
-            "-cp",
-            f"{jars}/*",
-        ]
         run(
-            *java,
+            *java("kafka"),
             "kafka.tools.StorageTool",
             "format",
             "-t",
@@ -100,7 +149,7 @@ class Kafka(Process):
             folder / "kafka.properties",
         )
         self.url, self.secure_url = f"kafka://127.0.0.1:{self.port}", f"kafkas://127.0.0.1:{secure}"
-        super().__init__([*java, "kafka.Kafka", folder / "kafka.properties"], folder / "kafka.log")
+        super().__init__([*java("kafka"), "kafka.Kafka", folder / "kafka.properties"], folder / "kafka.log")
 
     def start(self):
         super().start()
@@ -125,6 +174,8 @@ class Bus:
 
     def client(self, *subscriptions, name=None, settings=None):
         found = Client(settings or self.settings, name or secrets.token_hex(4), subscriptions)
+        # HiveMQ sends no more until all that it has sent is acknowledged.
+        found.acknowledges = isinstance(self.server, HiveMq)
         self._clients.append(found)
         return found
 
@@ -137,6 +188,8 @@ class Bus:
 
 
 class Client:
+    acknowledges = False
+
     def __init__(self, settings, name, subscriptions):
         self.inbox, self.problems, self.received = Inbox(), Problems(), []
         self.broker = brokers.connect(settings, Session(f"test-{name}", subscriptions), self.inbox, self.problems)
@@ -150,7 +203,10 @@ class Client:
         self.broker.confirm(self.broker.publish(channel, name, payload, retain), 60)
 
     def deliveries(self, channel):
-        self.received += self.inbox.take(0)
+        for delivery in self.inbox.take(0):
+            self.received.append(delivery)
+            if self.acknowledges and delivery.done:
+                delivery.done()
         return [one for one in self.received if one.channel == channel]
 
     def messages(self, channel):

@@ -1,9 +1,7 @@
 """`edgeids agent --check`: tries each setting and says what is wrong. It leaves a running agent alone."""
 
 import os
-import secrets
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
@@ -12,29 +10,29 @@ from edgeids_agent.learning.model_updates import load_trust
 from edgeids_agent.settings import AgentSettings
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
-from edgeids_streams import brokers
-from edgeids_streams.brokers.interface import BrokerSettings, Session
+from edgeids_streams.brokers.access import check_agent_access, check_connection
+from edgeids_streams.brokers.interface import BrokerSettings
 from edgeids_streams.readers.files import read_file
 from edgeids_streams.records.addresses import Networks
-from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.errors import DeliveryError, UserError
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.listening import host_and_port
 from edgeids_streams.runtime.problems import Problems
-from edgeids_streams.sinks.outputs import open_output
+from edgeids_streams.sinks.outputs import OutputSettings, open_output
 from edgeids_streams.sources import open_source
 from edgeids_streams.sources.source import SourceContext
 
 
 def check_agent(settings: AgentSettings) -> bool:
-    sound = True
+    all_right = True
     for what, check in _checks(settings):
         try:
             note = check()
             print(f"ok     {what}" + (f": {note}" if isinstance(note, str) else ""))
         except (UserError, OSError) as error:
             print(f"WRONG  {what}: {error}")
-            sound = False
-    return sound
+            all_right = False
+    return all_right
 
 
 def _checks(settings: AgentSettings) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -50,10 +48,13 @@ def _checks(settings: AgentSettings) -> Iterator[tuple[str, Callable[[], object]
         yield "lease file", Path(settings.leases).read_bytes
     for url in settings.own_sources:
         yield f"source {url}", partial(_source, settings, url)
-    for url in settings.output:
-        yield "output", partial(_output, url, settings.webhook_severity)
+    for url in settings.outputs.output:
+        yield "output", partial(_output, url, settings.outputs)
     for broker in settings.all_brokers:
-        yield f"broker {broker}", partial(_broker, broker)
+        if settings.broker and str(broker) == str(settings.broker):
+            yield f"broker {broker}", partial(_own_broker, settings, settings.broker)
+        else:
+            yield f"broker {broker}", partial(check_connection, broker)
 
 
 def _model(settings: AgentSettings) -> str:
@@ -83,16 +84,15 @@ def _source(settings: AgentSettings, url: str) -> str | None:
     return "it holds records" if next(read_file(url, expected, Problems()), None) else "it holds no records yet"
 
 
-def _output(url: str, severity: int) -> str:
-    if "://" in url or url == "-":
-        return open_output(url, severity).label
-    if not Path(url).absolute().parent.is_dir():
-        raise UserError(f"the folder for {url} is not there")
-    _writable(Path(url))
-    return url
+def _output(url: str, settings: OutputSettings) -> str:
+    output = open_output(url, settings)
+    try:
+        note = output.check()
+    except (UserError, DeliveryError, OSError) as error:
+        raise UserError(f"{output.label}: {error}") from None
+    return f"{output.label}: {note}" if note else output.label
 
 
-def _broker(settings: BrokerSettings) -> None:
-    session = Session(f"edgeids-check-{secrets.token_hex(4)}", durable=False)
-    with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
-        broker.wait_until_connected(7 if settings.is_kafka else 4)
+def _own_broker(settings: AgentSettings, broker: BrokerSettings) -> None:
+    consumer_groups = [settings.client_id] if settings.source else [settings.client_id, settings.flow_consumers]
+    check_agent_access(broker, settings.name, settings.group, consumer_groups)

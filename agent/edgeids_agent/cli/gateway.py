@@ -1,4 +1,4 @@
-"""The gateway's commands: scan, agent and replay."""
+"""The gateway's commands: scan, agent, test-alert and replay."""
 
 from pathlib import Path
 from typing import Any
@@ -35,13 +35,7 @@ def scan(**settings: Any) -> None:
     help="A file to follow, netflow://HOST:PORT, interface://NAME or a broker.",
 )
 @setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
-@setting("--output", multiple=True, metavar="URL", help="Where else alerts go: a file, -, syslog:// or a webhook.")
-@setting(
-    "--webhook-severity",
-    type=click.IntRange(1, 3),
-    default=2,
-    help="The lowest severity that webhooks get: 1 high, 2 medium, 3 low.",
-)
+@options.outputs
 @setting("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where the agent keeps its state.")
 @setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most megabytes of unsent messages to keep.")
 @setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels.")
@@ -63,7 +57,7 @@ def scan(**settings: Any) -> None:
     metavar="HOST:PORT",
     help="Where Prometheus metrics are served, or off.",
 )
-@click.option("--check", is_flag=True, help="Test the settings, the broker and the model, and stop.")
+@click.option("--check", is_flag=True, help="Test the settings, the model, the broker and the outputs, and stop.")
 @options.detecting
 @options.reading
 @options.broker(required=False)
@@ -87,6 +81,17 @@ def agent(check: bool, broker: Any, **values: Any) -> None:
     from edgeids_agent.app import run_agent
 
     run_agent(settings, stopping)
+
+
+@click.command("test-alert")
+@options.name
+@options.outputs
+@options.common
+def test_alert(name: str, outputs: Any) -> None:
+    """Send a made-up alert to each output. It takes an agent's or a trainer's --config."""
+    from edgeids_agent.cli.try_outputs import send_test_alert
+
+    raise SystemExit(0 if send_test_alert(outputs, name) else 1)
 
 
 @click.command()

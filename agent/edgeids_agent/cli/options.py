@@ -212,6 +212,32 @@ detecting = gathered(
 )
 
 
+def _outputs(**values: Any) -> Any:
+    from edgeids_streams.sinks.outputs import OutputSettings
+
+    return OutputSettings(**values)
+
+
+outputs = gathered(
+    "outputs",
+    _outputs,
+    setting(
+        "--output",
+        multiple=True,
+        metavar="URL",
+        help="Where else alerts go: a file, -, a syslog server, a webhook or an Apprise URL.",
+    ),
+    setting(
+        "--webhook-severity",
+        type=click.IntRange(1, 3),
+        default=2,
+        help="The lowest severity that webhooks and notifications get: 1 high, 2 medium, 3 low.",
+    ),
+    setting("--webhook-header", multiple=True, metavar="[HOST=]NAME:VALUE", help="A header for a webhook's requests."),
+    setting("--console-url", metavar="URL", help="The console's address as people reach it, for notifications' links."),
+)
+
+
 def _broker(
     broker: str | None,
     broker_username: str | None,

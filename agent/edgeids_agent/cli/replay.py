@@ -37,7 +37,8 @@ def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: B
         receipts: deque[Future[None]] = deque()
         began = time.monotonic()
         count = 0
-        for lines in _messages(batches, max(int(rate / MESSAGES_A_SECOND), 1) if rate else MESSAGE_BYTES):
+        max_lines = max(int(rate / MESSAGES_A_SECOND), 1) if rate else MESSAGE_BYTES
+        for lines in _messages(batches, max_lines, min(MESSAGE_BYTES, broker.max_payload)):
             if rate:
                 time.sleep(max(began + count / rate - time.monotonic(), 0))
             receipts.append(broker.publish(FLOWS, name, b"\n".join(lines)))
@@ -49,8 +50,8 @@ def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: B
     return count
 
 
-def _messages(batches: Iterable[Batch], max_lines: int) -> Iterator[list[bytes]]:
+def _messages(batches: Iterable[Batch], max_lines: int, max_bytes: int) -> Iterator[list[bytes]]:
     for batch in filter(len, batches):
         lines = json_lines(batch)
-        step = max(min(max_lines, MESSAGE_BYTES // max(map(len, lines))), 1)
+        step = max(min(max_lines, max_bytes // (max(map(len, lines)) + 1)), 1)
         yield from (lines[at : at + step] for at in range(0, len(lines), step))

@@ -1,6 +1,6 @@
 """Which detectors there are, and the pipeline that `scan`, `evaluate` and the agent all make of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from edgeids_agent.detectors.flows import FlowDetector
 from edgeids_agent.detectors.interface import Detector, DetectorContext, ModelDetector
@@ -34,7 +34,7 @@ def build_pipeline(
     *,
     send_updates: bool = False,
     suppression: Suppression | None = None,
-    own_traffic: Sequence[Rule] = (),
+    own_traffic: Callable[[], list[Rule]] = list,
     detectors: Sequence[type[Detector]] = DETECTORS,
 ) -> Pipeline:
     classes = list(dict.fromkeys([*scorer.manifest.classes, *class_names()]))

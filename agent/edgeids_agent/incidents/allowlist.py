@@ -1,6 +1,6 @@
 """The allow-list: traffic that never counts towards an incident."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,12 +46,17 @@ class AllowList:
     """Rules from the settings, and from a file that is read again when it changes."""
 
     def __init__(
-        self, classes: Sequence[str], rules: Iterable[str] = (), path: str | None = None, own: Sequence[Rule] = ()
+        self,
+        classes: Sequence[str],
+        rules: Iterable[str] = (),
+        path: str | None = None,
+        own: Callable[[], list[Rule]] = list,
     ) -> None:
         self._classes, self._path = classes, Path(path) if path else None
         self._fixed = [Rule.parse(rule, classes) for rule in rules]
         self._listed: list[Rule] = []
-        self._own = list(own)  # For the agent's own traffic.
+        self._find_own = own
+        self._own = own()  # For the agent's own traffic.
         self._stamp: object = None
         self._load()
 
@@ -68,11 +73,14 @@ class AllowList:
 
     def reload(self, problems: Problems) -> bool:
         """Whether the rules changed. A file with a mistake leaves them as they were."""
+        own = self._find_own()
+        own_changed = own != self._own
+        self._own = own
         try:
-            return self._load()
+            return self._load() or own_changed
         except UserError as error:
             problems.report("allow_list_errors", f"{error}; the earlier rules stay")
-            return False
+            return own_changed
 
     def _load(self) -> bool:
         if self._path is None:

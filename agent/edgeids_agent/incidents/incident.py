@@ -115,6 +115,7 @@ class Event(NamedTuple):
 
     state: str
     incident: Incident
+    earlier_severity: Severity | None = None  # The highest of its earlier alerts.
 
     def to_alert(self, model_version: int) -> Alert:
         incident = self.incident

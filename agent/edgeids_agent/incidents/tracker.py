@@ -105,5 +105,6 @@ def _emit(incident: Incident, state: str, now: int) -> Event:
     incident.revision += 1
     incident.alerted_flows = incident.flows
     incident.alerted_ms = now
-    incident.alerted_severity = min(incident.severity, incident.alerted_severity or Severity.LOW)
-    return Event(state, msgspec.structs.replace(incident))
+    earlier_severity = Severity(incident.alerted_severity) if incident.alerted_severity else None
+    incident.alerted_severity = min(incident.severity, earlier_severity or Severity.LOW)
+    return Event(state, msgspec.structs.replace(incident), earlier_severity)

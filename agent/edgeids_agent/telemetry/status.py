@@ -8,14 +8,16 @@ import msgspec
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.learning.model_updates import ModelUpdates
 from edgeids_agent.settings import AgentSettings
+from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
 from edgeids_agent.telemetry.activity import Activity
 from edgeids_streams.brokers.interface import Broker
-from edgeids_streams.protocol.messages import Status
+from edgeids_streams.protocol.messages import JournalStatus, Status
 from edgeids_streams.protocol.topics import STATUS
 from edgeids_streams.runtime.timers import Every
 
 HEARTBEAT_SECONDS = 30
+JOURNAL_SECONDS = 2  # While alerts flow, the trainer is told this often how many it should have.
 
 
 class StatusReporter:
@@ -26,6 +28,7 @@ class StatusReporter:
         updates: ModelUpdates,
         activity: Activity,
         spool: Spool,
+        journal: Journal,
         broker: Broker | None,
     ) -> None:
         self._settings = settings
@@ -33,6 +36,9 @@ class StatusReporter:
         self._updates = updates
         self._activity = activity
         self._spool = spool
+        self._journal = journal
+        self._journal_status: JournalStatus | None = None
+        self._journal_timer = Every(JOURNAL_SECONDS)
         self._broker = broker
         self._problems = pipeline.context.problems
         self._heartbeat = Every(HEARTBEAT_SECONDS)
@@ -55,12 +61,16 @@ class StatusReporter:
             incidents=len(self._pipeline.tracker.open),
             spool=max(self._spool.size, 0),
             problems=dict(self._problems.counts),
+            journal=self._journal_status,
         )
 
     def publish_if_due(self, state: Literal["online", "stopped"] = "online") -> None:
         if not (self._broker and self._broker.connected):
             return
+        if self._journal_timer.due() or self._published is None or state == "stopped":
+            self._journal_status = self._journal.status()
         awaited = (
+            self._journal_status,
             state,
             self._pipeline.model_version,
             self._updates.declined,

@@ -1,176 +1,176 @@
 """Kafka through kafka-python. Each client lives in a thread of its own, since all of them block."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
-from kafka.errors import KafkaError
+from cachetools import LRUCache
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 
-from edgeids_streams.brokers.interface import Broker, BrokerError, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import Broker, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.kafka_clients import Offsets, Producer, client_options
+from edgeids_streams.brokers.outgoing import Packet
+from edgeids_streams.protocol import parts
 from edgeids_streams.protocol.topics import LABELS, MODELS
-from edgeids_streams.runtime.inbox import Delivery, Inbox
-from edgeids_streams.runtime.problems import Problems, log
+from edgeids_streams.runtime.errors import DeliveryError, PermanentRefusal
+from edgeids_streams.runtime.inbox import Inbox
+from edgeids_streams.runtime.problems import Problems
 
+MAX_PACKET_BYTES = 1 << 20  # The default of both the broker and the producer.
 COMMIT_SECONDS = 1.0
 RETRY_SECONDS = 2.0
+CLOSE_SECONDS = 4
 FETCH_BYTES = 1 << 20
+MAX_SHARED_NAMES = 10_000
+_PRODUCER = ""  # Stands beside the consumer groups among the clients that must be ready.
 
 logging.getLogger("kafka").setLevel(logging.CRITICAL)  # It logs each retry; failures are reported here.
 
 
 class KafkaBroker(Broker):
-    def __init__(self, settings: BrokerSettings, session: Session, inbox: Inbox, problems: Problems) -> None:
-        super().__init__(settings, session, inbox, problems)
-        self._common = _client_options(settings, session)
-        self._outgoing: queue.SimpleQueue[tuple[str, bytes, bytes, Future[None]] | None] = queue.SimpleQueue()
-        self._stop = threading.Event()
-        groups: dict[str, list[Subscription]] = {}
-        for one in session.subscriptions:
-            groups.setdefault(one.shared or session.client, []).append(one)
-        self._awaited = {"", *groups}
-        jobs = [self._produce, *(partial(self._consume, *group) for group in groups.items())]
-        self._threads = [threading.Thread(target=self._keep_up, args=[job], daemon=True) for job in jobs]
-        for thread in self._threads:
-            thread.start()
+    """The producer watches the cluster. When it finds an outage, every client is made anew."""
 
-    def publish(self, channel: str, name: str, payload: bytes, retain: bool = False) -> Future[None]:
-        receipt: Future[None] = Future()
-        self._outgoing.put((self.settings.topic(channel, name), name.encode(), payload, receipt))
-        return receipt
+    def __init__(self, settings: BrokerSettings, session: Session, inbox: Inbox, problems: Problems) -> None:
+        super().__init__(settings, session, inbox, problems, MAX_PACKET_BYTES)
+        self._options = client_options(settings, session.client)
+        self._has_work = threading.Event()
+        self._groups: dict[str, list[Subscription]] = {}
+        for subscription in session.subscriptions:
+            self._groups.setdefault(subscription.shared or session.client, []).append(subscription)
+        self._state_lock = threading.Lock()
+        self._essential = {wanted.shared or session.client for wanted in session.subscriptions if wanted.essential}
+        self._not_ready = {_PRODUCER, *self._essential}
+        self._shared_partitions: set[int] | None = None
+        self._partition_of: LRUCache[str, int] = LRUCache(MAX_SHARED_NAMES)
+        jobs: list[Callable[[], None]] = [self._produce, *(partial(self._consume, group) for group in self._groups)]
+        self._threads = [self._start_thread(partial(self._keep_running, job)) for job in jobs]
+
+    def _wake_sender(self) -> None:
+        self._has_work.set()
 
     def close(self) -> None:
-        self._stop.set()
-        self._outgoing.put(None)
-        deadline = time.monotonic() + 4
+        self._closing.set()
+        self._wake_sender()
+        deadline = time.monotonic() + CLOSE_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _keep_up(self, job: Callable[[], None]) -> None:
-        while not self._stop.is_set():
+    def partition_of(self, name: str) -> int | None:
+        with self._state_lock:
+            return self._partition_of.get(name)
+
+    def reads_partition(self, partition: int) -> bool:
+        return self._shared_partitions is None or partition in self._shared_partitions
+
+    def _keep_running(self, job: Callable[[], None]) -> None:
+        while not self._closing.is_set():
             try:
                 job()
             except (KafkaError, OSError) as error:
                 self._report(f"{error}; check the address, the certificate and the account")
-                self._stop.wait(RETRY_SECONDS)
-            except Exception as error:
-                self._inbox.wake(error)
-                return
+                self._closing.wait(RETRY_SECONDS)
 
-    def _ready(self, part: str) -> None:
-        self._awaited.discard(part)
-        if not self._awaited and not self.connected:
-            log.info("connected to %s", self.settings)
-            self.connected = True
-            self._inbox.wake()
+    def _mark_ready(self, client: str) -> None:
+        with self._state_lock:
+            self._not_ready.discard(client)
+            if not self._not_ready and not self.connected:
+                self._announce_connection()
 
     def _produce(self) -> None:
-        producer = KafkaProducer(max_block_ms=10_000, delivery_timeout_ms=60_000, **self._common)
+        producer = Producer(self._options)
         try:
-            self._ready("")
-            for topic, key, payload, receipt in iter(self._outgoing.get, None):
-                try:
-                    sent = producer.send(topic, payload, key)
-                except KafkaError as error:
-                    receipt.set_exception(BrokerError(str(error)))
-                    raise
-                sent.add_callback(lambda _, receipt=receipt: receipt.set_result(None))
-                sent.add_errback(lambda error, receipt=receipt: receipt.set_exception(BrokerError(str(error))))
+            self._mark_ready(_PRODUCER)
+            while producer.cluster_answers():
+                closing = self._closing.is_set()
+                self._has_work.clear()
+                packet = self._outgoing.take(self.max_payload)
+                if packet:
+                    self._send(producer, packet)
+                elif closing:
+                    return
+                else:
+                    self._has_work.wait(1)
+            self._report("the connection was lost")
+            with self._state_lock:
+                self.connected = False
+                self.connections += 1
+                self._not_ready = {_PRODUCER, *self._essential}
+            self._outgoing.rewind()
         finally:
-            producer.close(timeout=2)
+            producer.shut_down()
 
-    def _consume(self, group: str, subscriptions: list[Subscription]) -> None:
-        routes = {self.settings.topic(one.channel, one.name or ""): one for one in subscriptions}
+    def _send(self, producer: Producer, packet: Packet) -> None:
+        message = packet.message
+        topic = self.settings.topic(message.channel, message.name)
+        try:
+            sent = producer.send(topic, packet.payload, (message.name + packet.suffix).encode())
+        except KafkaError as error:
+            self._on_refusal(packet, error)
+        except ValueError as error:
+            self._outgoing.settle(packet, PermanentRefusal(f"cannot publish to {topic}: {error}"))
+        else:
+            sent.add_callback(lambda _: self._outgoing.settle(packet))
+            sent.add_errback(partial(self._on_refusal, packet))
+
+    def _on_refusal(self, packet: Packet, error: Exception) -> None:
+        if not isinstance(error, MessageSizeTooLargeError | RecordListTooLargeError):
+            self._outgoing.settle(packet, DeliveryError(str(error)))
+        elif self._lower_limit_below(packet):
+            self._outgoing.rewind()
+            self._wake_sender()
+        else:
+            self._outgoing.settle(packet, PermanentRefusal(str(error)))
+
+    def _consume(self, group: str) -> None:
+        subscriptions = self._groups[group]
+        routes = {self.settings.topic(wanted.channel, wanted.name or ""): wanted for wanted in subscriptions}
         # A partition that a waiting fetch left out is not read for this long, and each fetch costs an idle agent.
-        wait = 2000 if all(one.channel in (MODELS, LABELS) for one in subscriptions) else 500
+        wait_ms = 2000 if all(wanted.channel in (MODELS, LABELS) for wanted in subscriptions) else 500
+        connection = self.connections
         consumer = KafkaConsumer(
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._session.durable else "latest",
             fetch_max_bytes=FETCH_BYTES,
-            fetch_max_wait_ms=wait,
+            fetch_max_wait_ms=wait_ms,
             max_poll_records=4096,
             session_timeout_ms=10_000,
-            **self._common,
+            **self._options,
         )
-        offsets = _Offsets(consumer, partial(self._ready, group), self._report)
+        offsets = Offsets(consumer, partial(self._on_assigned, group, connection), self._report)
         try:
             consumer.subscribe(list(routes), listener=offsets)
-            while not self._stop.is_set():
+            while not self._closing.is_set() and connection == self.connections:
                 if self._inbox.closed:
-                    self._stop.wait()
+                    self._closing.wait()
                     break
-                for partition, records in consumer.poll(timeout_ms=1000 + wait).items():
-                    self._deliver(routes[partition.topic], records, partial(offsets.mark, partition))
+                for partition, records in consumer.poll(timeout_ms=1000 + wait_ms).items():
+                    self._deliver(routes[partition.topic], partition, records, offsets)
                 offsets.commit(COMMIT_SECONDS)
             offsets.commit(0)
         finally:
             consumer.close(autocommit=False, timeout_ms=2000)
 
-    def _deliver(self, route: Subscription, records: list[Any], mark: Callable[[int], None]) -> None:
+    def _on_assigned(self, group: str, connection: int, partitions: set[TopicPartition]) -> None:
+        if self._groups[group][0].shared:
+            self._shared_partitions = {assigned.partition for assigned in partitions}
+        if connection == self.connections:
+            self._mark_ready(group)
+
+    def _deliver(self, route: Subscription, partition: TopicPartition, records: list[Any], offsets: Offsets) -> None:
         for record in records:
             name = record.key.decode(errors="replace") if record.key else route.name or ""
-            wanted = route.shared or route.name in (None, name)
             payload = record.value or b""
-            delivery = Delivery(route.channel if wanted else "", name, payload, partial(mark, record.offset))
-            self._inbox.put(delivery, len(payload))
-
-
-class _Offsets(ConsumerRebalanceListener):
-    """Commits only what the loop has marked as safe."""
-
-    def __init__(self, consumer: Any, on_assigned: Callable[[], None], report: Callable[[object], None]):
-        self._consumer, self._on_assigned, self._report = consumer, on_assigned, report
-        self._safe: dict[TopicPartition, int] = {}
-        self._committed: dict[TopicPartition, int] = {}
-        self._last = 0.0
-
-    def mark(self, partition: TopicPartition, offset: int) -> None:
-        self._safe[partition] = offset + 1
-
-    def commit(self, interval: float) -> None:
-        if time.monotonic() - self._last < interval:
-            return
-        self._last, ours = time.monotonic(), self._consumer.assignment()
-        due = {part: at for part, at in self._safe.copy().items() if part in ours and at != self._committed.get(part)}
-        try:
-            if due:
-                self._consumer.commit({part: OffsetAndMetadata(at) for part, at in due.items()}, timeout_ms=3000)
-                self._committed |= due
-        except KafkaError as error:  # The records come again, here or to another member.
-            self._report(f"offsets were not committed: {error}")
-
-    def on_partitions_revoked(self, revoked: Any) -> None:
-        pass
-
-    def on_partitions_assigned(self, assigned: Any) -> None:
-        self._safe.clear()
-        self._on_assigned()
-
-
-def _client_options(settings: BrokerSettings, session: Session) -> dict[str, Any]:
-    (user, password), context = settings.login, settings.tls()
-    options = {
-        "bootstrap_servers": [
-            f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in settings.servers
-        ],
-        "client_id": session.client,
-        "security_protocol": ("SASL_" if user else "") + ("SSL" if context else "PLAINTEXT"),
-        "ssl_context": context,
-        "bootstrap_timeout_ms": 5000,
-        "reconnect_backoff_max_ms": 5000,
-        "metadata_max_age_ms": 30_000,
-        "metrics_enabled": False,
-    }
-    if user:
-        options |= {
-            "sasl_mechanism": settings.sasl_mechanism,
-            "sasl_plain_username": user,
-            "sasl_plain_password": password or "",
-        }
-    return options
+            if parts.is_part(payload):
+                name = name.partition("/")[0]
+            if route.shared:
+                with self._state_lock:
+                    self._partition_of[name] = partition.partition
+            wanted = route.shared or route.name in (None, name)
+            self._receive(
+                route.channel if wanted else "", name, payload, partial(offsets.mark, partition, record.offset)
+            )

@@ -16,6 +16,8 @@ REASSIGNED = "reassigned"  # Its address has passed to another device.
 ONGOING_STATES = (OPEN, UPDATE)
 WITHDRAWN_STATES = (RETRACTED, ALLOWED, REASSIGNED)
 
+HEALTH_CLASS = "health"  # Of alerts about edgeids itself and its inputs.
+
 _PROTOCOL_NUMBERS = {name: number for number, name in PROTOCOL_NAMES.items()}
 
 

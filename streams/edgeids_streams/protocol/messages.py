@@ -126,6 +126,22 @@ class TrialReport(Struct, kw_only=True):
     refusal: Text | None = None  # Why the agent cannot run it at all.
 
 
+class ResendAnswer(Struct, kw_only=True, frozen=True):
+    """Each alert that was asked for, up to the number `through`, has been replaced by one with a later number."""
+
+    request: Text
+    through: Count
+    resent: Count
+
+
+class JournalStatus(Struct, kw_only=True, frozen=True):
+    """The broker has taken every alert that the agent numbered, up to `sent`. See resending.py."""
+
+    id: Text
+    sent: Count
+    answer: ResendAnswer | None = None
+
+
 class Status(Struct, kw_only=True):
     format: Format = 1
     state: Literal["online", "stopped", "lost"] = "online"
@@ -145,6 +161,7 @@ class Status(Struct, kw_only=True):
     takes_commands: bool = False
     quieting: Text = ""  # A digest of the ids of the false-alarm labels that it follows.
     trial: TrialReport | None = None
+    journal: JournalStatus | None = None
 
     @property
     def drops(self) -> int:

@@ -13,6 +13,9 @@ LABELS = "labels"
 MODELS = "models"
 CHANNELS = (FLOWS, ALERTS, SAMPLES, FEEDBACK, STATUS, LABELS, MODELS)
 
+# Other programs read and write these, so a message on them is never split to fit a broker's size limit.
+NEVER_IN_PARTS = (FLOWS, ALERTS, STATUS)
+
 # The name of an agent, a gateway or a group. It is one level of an MQTT topic, or a Kafka record's key.
 NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 

@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -56,8 +56,10 @@ def open_database(
 ) -> sqlite3.Connection:
     """Opens a database in format `version`. A new file gets `schema`, and an older one is migrated.
 
-    A commit is on the disk when it returns, and freed pages can be given back to the file system.
+    Only its owner can read it. A commit is on the disk when it returns, and freed pages can be given back.
     """
+    if isinstance(path, Path):
+        _make_private(path)
     database = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS, check_same_thread=False)
     try:
         database.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304;")
@@ -72,12 +74,37 @@ def open_database(
     return database
 
 
+def load_into_memory(path: Path, schema: str, version: int, migrations: Migrations) -> sqlite3.Connection:
+    """A copy of a database whose disk is full or read-only, in format `version`."""
+    # An exclusive lock spares SQLite the shared-memory file that it cannot make. With no log, it need make nothing.
+    log = Path(f"{path}-wal")
+    mode = "mode=rw" if log.exists() and log.stat().st_size else "immutable=1"
+    memory = sqlite3.connect(":memory:", check_same_thread=False)
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as original:
+        original.execute("PRAGMA locking_mode = EXCLUSIVE")
+        if _format_of(original):
+            original.backup(memory)
+    _bring_up_to_date(memory, path, schema, version, migrations, keep_copy=False)
+    return memory
+
+
+def _make_private(path: Path) -> None:
+    """SQLite gives the files that it makes beside a database the database's own mode."""
+    with suppress(OSError):
+        path.touch(PRIVATE, exist_ok=False)  # Closing an existing file would release this process's locks on it.
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(OSError):
+            file = Path(f"{path}{suffix}")
+            if file.stat().st_mode & 0o777 & ~PRIVATE:
+                file.chmod(PRIVATE)
+
+
 def _format_of(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
 
 
 def _bring_up_to_date(
-    database: sqlite3.Connection, path: Path, schema: str, version: int, migrations: Migrations
+    database: sqlite3.Connection, path: Path, schema: str, version: int, migrations: Migrations, keep_copy: bool = True
 ) -> None:
     """Creates or migrates the tables in one transaction."""
     database.execute("BEGIN IMMEDIATE")
@@ -93,7 +120,8 @@ def _bring_up_to_date(
             if target not in migrations:
                 raise UserError(f"{path} has format {found}, and this release cannot migrate it to {target}")
             steps += migrations[target]
-        backup = _back_up(path, found)
+        if keep_copy:
+            backup = _back_up(path, found)
     _run_steps(database, steps)
     database.execute(f"PRAGMA user_version = {version}")
     database.commit()

@@ -6,6 +6,6 @@ from edgeids_streams.sinks.interface import Output
 
 
 class StandardOutput(Output):
-    def _write(self, alert: bytes) -> None:
-        sys.stdout.buffer.write(alert + b"\n")
+    def _write(self, alerts: list[bytes]) -> None:
+        sys.stdout.buffer.write(b"\n".join(alerts) + b"\n")
         sys.stdout.buffer.flush()

@@ -1,11 +1,12 @@
 """One contract, on Mosquitto and on Apache Kafka."""
 
+import random
 from dataclasses import replace
 
 import pytest
 
 from edgeids_streams.brokers.interface import BrokerSettings, Subscription
-from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.errors import PermanentRefusal, UserError
 from tests.services.brokers import PASSWORD
 from tests.services.processes import until
 
@@ -42,10 +43,33 @@ def test_a_newcomer_gets_the_retained_message(bus):
     assert until(lambda: newcomer.deliveries("models"))[0].content == b"model"
 
 
+def test_a_message_over_the_limit_arrives_whole_and_is_retained_whole(bus):
+    older, model = random.Random(0).randbytes(700_000), random.Random(1).randbytes(500_000)
+    writer = bus.client(settings=replace(bus.settings, max_message=128 << 10)).ready()
+    early = bus.client(Subscription("models", "group"), Subscription("feedback")).ready()
+    writer.send("models", "group", older, retain=True)
+    until(lambda: early.deliveries("models"))
+    writer.send("models", "group", model, retain=True)
+    writer.send("feedback", "a", model)
+    newcomer = bus.client(Subscription("models", "group"))
+    for client in (early, newcomer):
+        until(lambda client=client: [model] == [found.content for found in client.deliveries("models")][-1:])
+    assert [(found.name, found.content) for found in until(lambda: early.deliveries("feedback"))] == [("a", model)]
+
+
+def test_a_message_that_cannot_be_split_is_refused_for_good_and_holds_up_no_other(bus):
+    reader = bus.client(Subscription("flows")).ready()
+    writer = bus.client(settings=replace(bus.settings, max_message=4096)).ready()
+    refused = writer.broker.publish("flows", "a", bytes(5000))
+    writer.send("flows", "a", b"next")
+    assert isinstance(refused.exception(), PermanentRefusal)
+    assert until(lambda: contents(reader)) == [("a", b"next")]
+
+
 def secure(bus, **changes):
     access = {
         "url": bus.server.secure_url,
-        "username": "trainer",
+        "username": bus.server.account,
         "password": PASSWORD,
         "ca_file": str(bus.server.folder / "ca.pem"),
     }
@@ -62,7 +86,7 @@ def test_tls_and_a_password(bus):
 def test_a_wrong_password_or_an_unknown_authority_is_reported(bus, wrong):
     client = bus.client(settings=secure(bus, **wrong))
     until(lambda: client.problems.counts["broker_errors"])
-    assert not client.broker.connected and "horse" not in client.broker.trouble
+    assert not client.broker.connected and "horse" not in client.broker.last_error
 
 
 def test_a_password_in_the_url_is_never_shown():
