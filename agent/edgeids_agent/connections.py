@@ -18,7 +18,7 @@ from edgeids_streams.brokers.interface import Broker, Session, Subscription
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol.messages import Status
 from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS, STATUS
-from edgeids_streams.readers.reader import MAX_MESSAGE, Batch, Reader
+from edgeids_streams.readers.reader import MAX_MESSAGE, AnyBatch, Reader
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 from edgeids_streams.sinks.outputs import OutputSettings, open_outputs
@@ -98,7 +98,7 @@ class Connections:
             for subject, when in last_seen.items()
         }
 
-    def batches(self, deliveries: list[Delivery]) -> Iterator[tuple[str, Batch]]:
+    def batches(self, deliveries: list[Delivery]) -> Iterator[tuple[str, AnyBatch]]:
         """Each gateway's deliveries, decoded together."""
         arrived: dict[str, list[Any]] = {}
         for delivery in deliveries:
@@ -110,12 +110,12 @@ class Connections:
                 batches = self._decode(gateway, parts) if kind is bytes else [type(parts[0]).join(parts)]
                 yield from ((gateway, batch) for batch in batches)
         for gateway, reader in list(self._holding.items()):
-            if not reader.assembly.waiting:
+            if not reader.waiting:
                 del self._holding[gateway]
-            elif late := reader.assembly.release(0 if self.inbox.closed else MAX_WAIT):
-                yield gateway, late
+            else:
+                yield from ((gateway, late) for late in reader.release(0 if self.inbox.closed else MAX_WAIT))
 
-    def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[Batch]:
+    def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[AnyBatch]:
         if gateway not in self._readers:
             self._readers[gateway] = Reader(f"flows from {gateway!r}", self._input_spec, self._problems)
         if max(map(len, payloads)) > MAX_MESSAGE:

@@ -12,14 +12,14 @@ from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.brokers.access import check_agent_access, check_connection
 from edgeids_streams.brokers.interface import BrokerSettings
-from edgeids_streams.readers.files import read_file
-from edgeids_streams.records.addresses import Networks
+from edgeids_streams.readers.files import check_log
 from edgeids_streams.runtime.errors import DeliveryError, UserError
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.listening import host_and_port
 from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.sinks.outputs import OutputSettings, open_output
 from edgeids_streams.sources import open_source
+from edgeids_streams.sources.collector import ExporterList
 from edgeids_streams.sources.source import SourceContext
 
 
@@ -41,7 +41,7 @@ def _checks(settings: AgentSettings) -> Iterator[tuple[str, Callable[[], object]
     if settings.trust:
         yield "trust keys", partial(load_trust, settings.trust)
     if settings.exporter:
-        yield "exporters", partial(Networks, settings.exporter)
+        yield "exporters", partial(ExporterList, settings.exporter)
     if settings.metrics != "off":
         yield "metrics address", partial(host_and_port, settings.metrics, "--metrics")
     if settings.leases:
@@ -81,7 +81,7 @@ def _source(settings: AgentSettings, url: str) -> str | None:
         return None
     if not Path(url).exists():
         return "it is not there yet, and the agent will wait for it"
-    return "it holds records" if next(read_file(url, expected, Problems()), None) else "it holds no records yet"
+    return check_log(url, expected, needs_flows=len(settings.source) == 1)
 
 
 def _output(url: str, settings: OutputSettings) -> str:

@@ -19,7 +19,7 @@ files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @options.reading
 @options.common
 def scan(**settings: Any) -> None:
-    """Find attacks in files of flows or packets. `-` is standard input."""
+    """Find attacks in files or folders of flows, names or packets. `-` is standard input."""
     from edgeids_agent.cli.scan import scan_files
 
     scan_files(**settings)
@@ -34,7 +34,12 @@ def scan(**settings: Any) -> None:
     metavar="URL",
     help="A file to follow, netflow://HOST:PORT, interface://NAME or a broker.",
 )
-@setting("--exporter", multiple=True, metavar="CIDR", help="Who may send NetFlow; with none, loopback alone.")
+@setting(
+    "--exporter",
+    multiple=True,
+    metavar="CIDR[,sampling=N]",
+    help="Who may send NetFlow; with none, loopback alone. N replaces the sampling rate that it announces.",
+)
 @options.outputs
 @setting("--state-dir", type=click.Path(file_okay=False, path_type=Path), help="Where the agent keeps its state.")
 @setting("--spool-mb", type=click.FloatRange(0.01), default=16, help="The most megabytes of unsent messages to keep.")

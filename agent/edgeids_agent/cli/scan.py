@@ -3,12 +3,9 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
-import msgspec
-import numpy as np
-
+from edgeids_agent.cli.verdicts import verdict_lines
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.detectors.registry import build_pipeline
-from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.settings import DetectionSettings
 from edgeids_models.bundle import Bundle
@@ -16,18 +13,14 @@ from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
-from edgeids_streams.readers.files import read_file
-from edgeids_streams.readers.reader import Batch
+from edgeids_streams.readers.files import NO_FLOWS, read_paths
+from edgeids_streams.readers.reader import AnyBatch
+from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.allocator import share_and_keep_memory
+from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import Problems, log
 
 _SEVERITY_STYLES = {Severity.HIGH: "bold red", Severity.MEDIUM: "yellow", Severity.LOW: ""}
-
-
-class _Verdict(msgspec.Struct, gc=False):
-    label: str
-    score: float
-    novel: bool
 
 
 def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSettings, expected: InputSpec) -> None:
@@ -37,41 +30,52 @@ def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSetting
     pipeline = build_pipeline(detection, Scorer(Bundle.load(detection.model)), problems)
     input_spec = pipeline.main.input_spec(expected)
     count = 0
+    alerts = 0
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[AnyBatch]:
         nonlocal count
-        for path in files:
-            for batch in read_file(path, input_spec, problems):
+        for batch in read_paths(files, input_spec, problems):
+            if not isinstance(batch, Names):
                 count += len(batch)
-                yield batch
+            yield batch
+
+    def events() -> Iterator[Event]:
+        nonlocal alerts
+        for event in _events(pipeline, batches()):
+            alerts += 1
+            yield event
+        if NO_FLOWS in problems.conditions and not alerts:  # Names alone are no ground for an all-clear.
+            raise UserError(problems.conditions[NO_FLOWS])
 
     if verdicts:
-        _write(_verdict_lines(pipeline.process(batch).scored[0]) for batch in batches())
+        _write(_verdicts(pipeline, batches()))
+        if NO_FLOWS in problems.conditions:
+            raise UserError(problems.conditions[NO_FLOWS])
     elif sys.stdout.isatty():
-        _print_table({event.incident.id: event.incident for event in _events(pipeline, batches())}.values())
+        _print_table({event.incident.id: event.incident for event in events()}.values())
     else:
-        _write(eve.encode(event.to_alert(pipeline.model_version)) + b"\n" for event in _events(pipeline, batches()))
+        _write(eve.encode(event.to_alert(pipeline.model_version)) + b"\n" for event in events())
     log.info("scored %d %s; %s", count, pipeline.main.unit, problems.summary())
 
 
-def _events(pipeline: Pipeline, batches: Iterable[Batch]) -> Iterator[Event]:
+def _events(pipeline: Pipeline, batches: Iterable[AnyBatch]) -> Iterator[Event]:
     for batch in batches:
         yield from pipeline.process(batch).events
         yield from pipeline.tick()
     yield from pipeline.finish()
 
 
+def _verdicts(pipeline: Pipeline, batches: Iterable[AnyBatch]) -> Iterator[bytes]:
+    for batch in batches:
+        result = pipeline.process(batch)
+        if not isinstance(batch, Names) and len(batch):
+            yield verdict_lines(batch, result.scored[0])
+
+
 def _write(texts: Iterable[bytes]) -> None:
     for text in texts:
         sys.stdout.buffer.write(text)
         sys.stdout.buffer.flush()
-
-
-def _verdict_lines(scored: ScoredRows) -> bytes:
-    labels = np.array(scored.scorer.manifest.classes, object)[scored.verdicts.label]
-    scores = scored.verdicts.score.astype(float).round(4)
-    lines = map(_Verdict, labels.tolist(), scores.tolist(), scored.verdicts.novel.tolist())
-    return msgspec.json.Encoder().encode_lines(list(lines))
 
 
 def _print_table(incidents: Iterable[Incident]) -> None:
@@ -82,7 +86,7 @@ def _print_table(incidents: Iterable[Incident]) -> None:
     table = Table(
         "First seen (UTC)",
         "Severity",
-        "Class",
+        Column("Class", no_wrap=True),
         Column("Host", overflow="fold"),
         Column("Flows", justify="right"),
         "Why",

@@ -26,7 +26,7 @@ class HealthMonitor:
         silences = self._silences.check(self._connections.silences(alerted) | self.gateways.silences(alerted))
         if silences:
             self._store.set_note("silences", self._silences.state())
-        conditions: dict[str, str] = {}
+        conditions = self._problems.conditions.copy()
         faults = self._faults.check({(self._name, part): reason for part, reason in conditions.items()})
         if faults:
             self._store.set_note("faults", self._faults.state())

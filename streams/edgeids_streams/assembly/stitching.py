@@ -1,9 +1,9 @@
-"""Joins the interim records of one long flow, and puts the side that began it first."""
+"""Joins the interim records of one long flow."""
 
 import numpy as np
 
-from edgeids_streams.records.exported import FIN, NO_FLAGS, RST, SYN, Records, implied_state
-from edgeids_streams.records.flows import TCP, Flows, State
+from edgeids_streams.records.exported import FIN, NO_FLAGS, RST, SYN, VOLUMES, Records, implied_state
+from edgeids_streams.records.flows import TCP, State
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable
 
 IDLE_TCP = 3600.0
@@ -12,48 +12,48 @@ LATE_REPLY = 10.0
 
 
 class FlowStitcher:
-    """Each record leaves at once. One that goes on with an earlier flow is `continued`, with the totals."""
+    """Each record leaves at once. One that goes on with an earlier flow is `continued`, with the totals so far.
+
+    A flow keeps the direction of its first record. It counts as new in the first record with packets from its source.
+    """
 
     def __init__(self) -> None:
         self.table = HashTable(14)
 
-    def add(self, records: Records, one_way: bool) -> Flows:
-        if not len(records):
-            return records.flows()
-        near, far = records.ends()
-        visit = BatchUpdate(self.table, near + far)
-        rows = records[visit.sort(np.arange(len(records)))]
-        near, far = visit.sort(near), visit.sort(far)
+    def add(self, records: Records) -> Records:
+        src_key, dst_key = records.endpoint_keys()
+        update = BatchUpdate(self.table, src_key + dst_key)
+        rows = records[update.sort(np.arange(len(records)))]
+        side = update.sort(src_key > dst_key)  # Which of the two endpoints is the record's source.
+        tcp = rows.proto == TCP
+        start = rows.start
+        end = rows.end
+        last_end = update.previous("last_end", end)
+        pause = np.maximum(start - last_end, update.previous("last_start", start) - end)
 
-        tcp, flagged = rows.proto == TCP, rows.flags > 0
-        start, end = rows.start, rows.end
-        last_start, last_end = visit.previous("last_start", start), visit.previous("last_end", end)
-        other_side = visit.previous("last_side", near > far) != (near > far)
-        was_single = visit.previous("last_single", rows.dst_packets == 0)
-        ended = visit.previous("last_ended", flagged & (rows.flags & (FIN | RST) != 0))
-        pause = np.maximum(start - last_end, last_start - end)
-        answers = other_side & was_single & (rows.dst_packets == 0) & (pause <= LATE_REPLY)
-        opens = tcp & flagged & (rows.flags & SYN != 0) & ~answers
+        one_sided = (rows.src_packets == 0) | (rows.dst_packets == 0)
+        sender = side ^ (rows.src_packets == 0)
+        other_half = one_sided & update.previous("last_one_sided", one_sided) & (pause <= LATE_REPLY)
+        other_half &= update.previous("last_sender", sender) != sender
+        flags = np.maximum(np.where(rows.src_packets == 0, rows.dst_flags, rows.flags), 0)
+        opens = tcp & (flags & SYN != 0) & ~other_half
+        had_ended = update.previous("last_ended", flags & (FIN | RST) != 0)
         # Without flags, only time tells a reused port from a quiet connection.
-        patience = np.where(tcp & flagged & ~ended, IDLE_TCP, IDLE_OTHER)
-        begins = visit.fresh | opens | (pause > patience)
+        timeout = np.where(tcp & (flags > 0) & ~had_ended, IDLE_TCP, IDLE_OTHER)
+        begins = update.fresh | opens | (pause > timeout)
 
-        # A record that has both sides of a handshake shows who began, and so does a two-way exporter's
-        # lone datagram. Otherwise ports and flags must tell.
-        shown = rows.is_icmp | tcp & flagged & (rows.flags & SYN != 0)
-        trusted = np.where(rows.dst_packets > 0, shown, ~tcp & (not one_way))
-        backwards = (rows.initiative() < 0) & ~trusted
-        first_side = visit.held("side", (near > far) ^ backwards, begins)
-        rows = rows.turned(first_side != (near > far))
-        volumes = np.array([rows.src_packets, rows.dst_packets, rows.src_bytes, rows.dst_bytes], np.int64)
-        totals = visit.totals("volumes", volumes, begins).clip(0).astype(np.float64)
-        rows.src_packets, rows.dst_packets, rows.src_bytes, rows.dst_bytes = totals
-        first_start = visit.held("start", start, begins)
-        rows.start = np.minimum(first_start, start)
+        rows = rows.swapped(update.held("side", side, begins) != side)
+        sent_now = rows.src_packets
+        volumes = np.array([getattr(rows, name) for name in VOLUMES], np.int64)
+        for name, total in zip(VOLUMES, update.totals("volumes", volumes, begins), strict=True):
+            setattr(rows, name, total.clip(0).astype(np.float64))
+        rows.start = np.minimum(update.held("start", start, begins), start)
         rows.duration = np.where(begins, rows.duration, np.round(np.maximum(end, last_end) - rows.start, 6))
-        rows.continued = ~begins
-        rows.flags = np.where(~begins & flagged, rows.flags | SYN, rows.flags)
-        rows.flags[(rows.src_packets == 0) & tcp] = NO_FLAGS
+        only_replies = (rows.src_packets == 0) & (rows.dst_packets > 0)
+        rows.continued = only_replies | ~begins & (rows.src_packets > np.floor(sent_now))
+
+        rows.flags = np.where(rows.continued & (rows.flags > 0), rows.flags | SYN, rows.flags)
+        rows.flags[only_replies] = NO_FLAGS
         rows.state = implied_state(rows)
-        rows.state[~begins & ~answers & (rows.state == State.REFUSED.value)] = State.OPEN
-        return rows.flows()[visit.unsort(np.arange(len(rows)))]
+        rows.state[~begins & ~other_half & (rows.state == State.REFUSED.value)] = State.OPEN
+        return rows[update.unsort(np.arange(len(rows)))]

@@ -19,8 +19,8 @@ from edgeids_streams.runtime.errors import UserError
 FORMATS = {form.name: form for form in (ZEEK, NATIVE, PMACCT, SURICATA, ARGUS, NFDUMP, GOFLOW2, NFSTREAM)}
 
 _MAPPED_COLUMNS = """start end duration src dst src6 dst6 sport dport proto src_packets dst_packets src_bytes dst_bytes
-packets bytes state flags dst_flags icmp_type icmp_code sampling nat_dst nat_dport continued label detail
-event""".split()
+packets bytes state flags dst_flags icmp_type icmp_code sampling nat_src nat_dst nat_dport continued label
+detail event src_mac dst_mac""".split()
 _SECONDS_IN_UNIT = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
 
@@ -33,7 +33,7 @@ def from_mapping(mapping: Mapping[str, Any]) -> Format:
     try:
         described = Format(
             name="mapping",
-            marks=f"{fields['src']} {fields['dst']}",
+            marks=(f"{fields['src']} {fields['dst']}",),
             fields=fields,
             one_way=not {"dst_packets", "packets"} & set(fields),
             link_bytes=int(unused.pop("link_bytes", 0)),

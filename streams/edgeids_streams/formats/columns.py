@@ -10,7 +10,6 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.exported import MAX_COUNT
 
 MAX_PORT = 65535
-MAX_EPOCH_SECONDS = 1e11  # A larger time is in a smaller unit.
 
 _NO_ADDRESS = b"\xff" * 16
 _ADDRESSES = Codebook(addresses.pack, addresses.ADDRESS, _NO_ADDRESS)
@@ -62,7 +61,7 @@ class Columns:
         if unit:
             return np.where(found > 0, found * unit, found)
         for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            too_large = found > MAX_EPOCH_SECONDS
+            too_large = found > values.MAX_EPOCH_SECONDS
             if too_large.any():
                 found = np.where(too_large, found / 1000, found)
         return found

@@ -6,19 +6,28 @@ from functools import cache
 
 import numpy as np
 
+from edgeids_streams.assembly.dialects import AddressTranslation, sampling_rate
 from edgeids_streams.formats.columns import Columns
 from edgeids_streams.formats.format import Format
 from edgeids_streams.formats.labels import flow_label
+from edgeids_streams.formats.names import fields
 from edgeids_streams.parsing import values
-from edgeids_streams.parsing.cells import Cells, Codebook
+from edgeids_streams.parsing.cells import Codebook
 from edgeids_streams.records import addresses
-from edgeids_streams.records.exported import LATEST_TIME, MAX_COUNT, MAX_DURATION, NO_FLAGS, Records, implied_state
+from edgeids_streams.records.exported import EARLIEST_TIME, LATEST_TIME, MAX_DURATION, NO_FLAGS, Records, implied_state
 from edgeids_streams.records.flows import ICMP, ICMPV6, SOME_ATTACK, UNLABELLED
+from edgeids_streams.records.names import AddressClaim
 
-EARLIEST_TIME = -86400  # A clock that starts in 1970 has a time zone too.
 MIN_FRAME_BYTES = 60
 MAX_FRAME_BYTES = 1514
 
+# What a record of a log with several kinds of event is.
+_OTHER = 0
+_FLOW = 1
+_NAMES = 2
+
+# Suricata lists the MACs that a side used. A list of several is no MAC.
+_MACS = Codebook(lambda cell: fields.mac_number(cell.strip("[]'")), np.int64, -1)
 _PROTOCOLS = Codebook(values.protocol, np.int16, -1)
 _STATES = Codebook(values.state, np.int8, -1)
 _LABELS = Codebook(flow_label, np.int8, -2)
@@ -31,15 +40,36 @@ def _flag_codebook(parse: Callable[[str], int]) -> Codebook:
 
 
 @cache
-def _event_codebook(event: str) -> Codebook:
-    return Codebook(lambda cell: cell.lower() == event.lower(), np.int8, -1)
+def _event_codebook(flow_event: str, name_events: tuple[str, ...]) -> Codebook:
+    kinds = {"": _FLOW, flow_event.lower(): _FLOW} | dict.fromkeys(name_events, _NAMES)
+    return Codebook(lambda cell: kinds.get(cell.lower(), _OTHER), np.int8, -1)
 
 
-def read_records(cells: Cells, form: Format, bound: dict[str, str]) -> Records:
-    """The sound records among the cells. The faults of the others are left in `cells`."""
-    columns = Columns(cells, bound, form.fractional)
+def select_flows(columns: Columns, form: Format) -> tuple[np.ndarray, np.ndarray]:
+    """The records that are meant to be flows, and those that may hold names."""
     if form.event:
-        cells.keep(columns.coded("event", _event_codebook(form.event)) == 1)
+        kind = columns.coded("event", _event_codebook(form.event, form.name_events), _FLOW)
+        return kind == _FLOW, kind == _NAMES
+    is_other = np.full(len(columns), bool(form.only_in_flows))
+    for column in form.only_in_flows:
+        if is_other.any() and column in columns:
+            is_other &= columns.cells.lacks(columns.bound[column])
+    return ~is_other, is_other
+
+
+def read_mac_claims(columns: Columns, records: Records) -> list[AddressClaim]:
+    """The MACs that sent the packets of these records."""
+    claims = []
+    sound = columns.cells.sound()
+    for side in ("src", "dst"):
+        if f"{side}_mac" in columns:
+            macs = columns.coded(f"{side}_mac", _MACS) * (getattr(records, f"{side}_packets") > 0)
+            claims += fields.frame_claims(records.start[sound], getattr(records, side)[sound], macs[sound])
+    return claims
+
+
+def read_records(columns: Columns, form: Format, translation: AddressTranslation) -> Records:
+    """All the records, sound or not. The faults are left in the cells."""
     records = _as_written(columns, form)
     if form.correct:
         form.correct(columns, records)
@@ -47,13 +77,15 @@ def read_records(cells: Cells, form: Format, bound: dict[str, str]) -> Records:
         columns.refuse("end", records.duration > MAX_DURATION, "is out of range")
     _place_icmp_types(columns, form, records)
     if "sampling" in columns:
-        _scale(records, np.maximum(columns.number("sampling"), 1))
+        records.sampling = sampling_rate(columns.number("sampling"))
+    if "nat_src" in columns:
+        translation.learn(records.src, columns.optional_address("nat_src"))
     if "nat_dst" in columns:
-        records.translate(columns.optional_address("nat_dst"), columns.port("nat_dport"))
+        translation.apply(records, columns.optional_address("nat_dst"), columns.port("nat_dport"))
     stateless = records.state == values.NO_STATE
     if not form.interim and stateless.any():
         records.state = np.where(stateless, implied_state(records), records.state)
-    return records[cells.sound()]
+    return records
 
 
 def _as_written(columns: Columns, form: Format) -> Records:
@@ -85,7 +117,10 @@ def _as_written(columns: Columns, form: Format) -> Records:
 
 
 def _start(columns: Columns, form: Format) -> np.ndarray:
-    start = columns.time("start", form.time_unit) if "start" in columns else np.full(len(columns), np.nan)
+    if "start" not in columns:
+        start = np.full(len(columns), np.nan)
+    else:
+        start = (form.read_start or Columns.time)(columns, "start", form.time_unit)
     if not form.timed:
         start = np.where(np.isnan(start), time.time(), start)
     in_range = (start > EARLIEST_TIME) & (start < LATEST_TIME)
@@ -104,7 +139,7 @@ def _duration(columns: Columns, form: Format, start: np.ndarray) -> np.ndarray:
 
 def _volumes(columns: Columns, link_bytes: int) -> dict[str, np.ndarray]:
     """Packets and IP bytes in each direction."""
-    src_bytes = columns.number("src_bytes", required=True)
+    src_bytes = columns.number("src_bytes" if "src_bytes" in columns else "bytes", required=True)
     dst_bytes = _received(columns, "bytes", src_bytes)
     if "src_packets" in columns:
         src_packets = columns.number("src_packets", required=True)
@@ -126,11 +161,6 @@ def _received(columns: Columns, unit: str, sent: np.ndarray) -> np.ndarray:
     if f"dst_{unit}" in columns or unit not in columns:
         return columns.number(f"dst_{unit}")
     return np.maximum(columns.number(unit) - sent, 0)
-
-
-def _scale(records: Records, rate: np.ndarray) -> None:
-    for name in ("src_packets", "dst_packets", "src_bytes", "dst_bytes"):
-        setattr(records, name, np.minimum(getattr(records, name) * rate, MAX_COUNT))
 
 
 def _labels(columns: Columns) -> np.ndarray:

@@ -1,14 +1,14 @@
-"""goflow2's JSON."""
+"""goflow2's JSON. Version 1 spells its keys as `SrcAddr`, and counts time in seconds or milliseconds."""
 
 from edgeids_streams.formats.format import Format
 
 GOFLOW2 = Format(
     name="goflow2",
-    marks="src_addr dst_addr time_flow_start_ns|time_received_ns",
+    marks=("src_addr dst_addr time_flow_start_ns|time_received_ns|TimeFlowStart|TimeReceived",),
     fields={
         "sampling": "sampling_rate",
-        "start": "time_flow_start_ns time_received_ns",
-        "end": "time_flow_end_ns",
+        "start": "time_flow_start_ns TimeFlowStartMs TimeFlowStart time_received_ns TimeReceived",
+        "end": "time_flow_end_ns TimeFlowEndMs TimeFlowEnd",
         "src_bytes": "bytes",
         "src_packets": "packets",
         "src": "src_addr",
@@ -21,5 +21,4 @@ GOFLOW2 = Format(
         "icmp_code": "icmp_code",
     },
     one_way=True,
-    time_unit=1e-9,
 )

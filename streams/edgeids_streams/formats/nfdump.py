@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 
+from edgeids_streams.assembly.dialects import OutCounters
 from edgeids_streams.formats.columns import Columns
 from edgeids_streams.formats.format import Format
 from edgeids_streams.parsing.cells import Codebook
-from edgeids_streams.records.exported import Records
+from edgeids_streams.records.exported import NO_FLAGS, Records
 
 
 def _dotted_icmp_port(cell: str) -> int:
@@ -19,16 +20,21 @@ def _dotted_icmp_port(cell: str) -> int:
 _DOTTED_PORTS = Codebook(_dotted_icmp_port, np.int32, -1)
 
 
-def _read_dotted_ports(columns: Columns, records: Records) -> None:
+def _correct(columns: Columns, records: Records) -> None:
     icmp = records.is_icmp
     if icmp.any():
         dotted = columns.coded("dport", _DOTTED_PORTS)
         records.dport = np.where(icmp & (dotted > 0), dotted, records.dport).astype(np.uint16)
+    OutCounters().drop_copies(records)
+    # With -B, a row may have packets in the reverse direction alone. Its one set of flags is then the destination's.
+    only_reverse = (records.src_packets == 0) & (records.dst_packets > 0)
+    records.dst_flags = np.where(only_reverse, records.flags, records.dst_flags)
+    records.flags = np.where(only_reverse, NO_FLAGS, records.flags)
 
 
 NFDUMP = Format(
     name="nfdump",
-    marks="sa|src4_addr|src6_addr|srcAddr ipkt|in_packets|packets ts|first|t_first|firstSeen",
+    marks=("sa|src4_addr|src6_addr|srcAddr ipkt|in_packets|packets ts|first|t_first|firstSeen",),
     fields={
         "start": "first t_first ts firstSeen",
         "end": "last t_last te",
@@ -47,11 +53,12 @@ NFDUMP = Format(
         "dst6": "dst6_addr",
         "dst_packets": "out_packets opkt",
         "dst_bytes": "out_bytes obyt",
+        "nat_src": "src4_xlt_ip",
         "nat_dst": "dst4_xlt_ip",
         "nat_dport": "dst_xlt_port",
     },
     one_way=True,
     fractional=("duration", "dport"),
     ignored_lines=re.compile(rb"summary|flows\Wbytes|\d+(\W\d+){5}\W*$|no matching flows", re.I),
-    correct=_read_dotted_ports,
+    correct=_correct,
 )

@@ -4,7 +4,7 @@ from edgeids_streams.formats.format import ETHERNET_HEADER, Format
 
 NFSTREAM = Format(
     name="nfstream",
-    marks="src_ip bidirectional_first_seen_ms",
+    marks=("src_ip bidirectional_first_seen_ms",),
     fields={
         "src": "src_ip",
         "sport": "src_port",

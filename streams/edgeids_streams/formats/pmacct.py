@@ -1,4 +1,4 @@
-"""The output of pmacct's print and Kafka plugins."""
+"""The JSON and CSV of pmacct's print and Kafka plugins."""
 
 import numpy as np
 
@@ -23,16 +23,17 @@ def _drop_false_durations(columns: Columns, records: Records) -> None:
 
 PMACCT = Format(
     name="pmacct",
-    marks="ip_src ip_dst",
+    marks=("ip_src ip_dst", "SRC_IP DST_IP PROTOCOL PACKETS BYTES TCP_FLAGS|TIMESTAMP_START|TIMESTAMP_MIN"),
     fields={
-        "src": "ip_src",
-        "dst": "ip_dst",
-        "nat_dst": "post_nat_ip_dst",
-        "sport": "port_src",
-        "dport": "port_dst",
-        "nat_dport": "post_nat_port_dst",
+        "src": "ip_src SRC_IP",
+        "dst": "ip_dst DST_IP",
+        "nat_src": "post_nat_ip_src POST_NAT_SRC_IP",
+        "nat_dst": "post_nat_ip_dst POST_NAT_DST_IP",
+        "sport": "port_src SRC_PORT",
+        "dport": "port_dst DST_PORT",
+        "nat_dport": "post_nat_port_dst POST_NAT_DST_PORT",
         "flags": "tcp_flags",
-        "proto": "ip_proto",
+        "proto": "ip_proto PROTOCOL",
         "start": "timestamp_start timestamp_min stamp_inserted",
         "end": "timestamp_end timestamp_max",
         "src_packets": "packets",

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from edgeids_streams.formats.errors import OtherContent
 from edgeids_streams.parsing import values
 from edgeids_streams.parsing.cells import Cells
 from edgeids_streams.records.flows import BENIGN
@@ -20,6 +21,8 @@ num_outbound_cmds is_host_login is_guest_login count srv_count serror_rate srv_s
 same_srv_rate diff_srv_rate srv_diff_host_rate dst_host_count dst_host_srv_count dst_host_same_srv_rate
 dst_host_diff_srv_rate dst_host_same_src_port_rate dst_host_srv_diff_host_rate dst_host_serror_rate
 dst_host_srv_serror_rate dst_host_rerror_rate dst_host_srv_rerror_rate label difficulty""".split()
+
+NSL_KDD_FEATURES = NSL_KDD[:-2]
 
 _KDD_GROUPS = {
     "probe": "ipsweep nmap portsweep satan saint mscan",
@@ -62,6 +65,22 @@ def _is_categorical(cells: Sequence[object], decimal: str) -> bool:
     return strings > numbers
 
 
+def not_flows(headings: list[str], rows: list[list[str]]) -> OtherContent:
+    """The error for a text with these columns, when the model takes flows."""
+    names = set(map(values.name, headings))
+    cells = [cell for row in rows for cell in row]
+    labelled = not names.isdisjoint(_LABEL_COLUMNS) or names.issuperset(NSL_KDD_FEATURES)
+    has_addresses = any(re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", cell) for cell in cells)
+    mostly_numbers = bool(cells) and not _is_categorical(cells, ".")
+    if (labelled and not has_addresses) or (mostly_numbers and (labelled or not has_addresses)):
+        return OtherContent(
+            "it is a table, and the model takes flows: give --model a bundle that was trained on such tables, "
+            "or describe the flow columns in a [mapping]"
+        )
+    shown = ", ".join(repr(heading[:30]) for heading in headings[:4])
+    return OtherContent(f"its columns ({shown}, ...) are in no known format; describe them in a [mapping]")
+
+
 class Table:
     """Reads the columns in `schema`. With none, it takes every feature, typed by the first rows."""
 
@@ -70,7 +89,7 @@ class Table:
             raise UserError(f"it has {len(headings)} columns; the limit is {MAX_COLUMNS}")
         self._fields = {values.name(heading): heading for heading in reversed(headings)}
         self._order = list(dict.fromkeys(map(values.name, headings)))
-        self._kdd = set(NSL_KDD[:41]) <= set(self._fields)
+        self._kdd = set(NSL_KDD_FEATURES) <= set(self._fields)
         if label_column and values.name(label_column) not in self._fields:
             raise UserError(f"it has no column {label_column!r} for --label-column")
         candidates = [values.name(label_column)] if label_column else _LABEL_COLUMNS

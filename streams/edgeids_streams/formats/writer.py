@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from edgeids_streams.formats.names.native import name_lines
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import FLOW_CLASSES, Flows, State
+from edgeids_streams.records.names import Names
 from edgeids_streams.records.table import Rows
 
 address_texts = addresses.texts
@@ -15,7 +17,9 @@ _STATE_NAMES = np.array([state.name.lower() for state in State], object)
 _LABEL_NAMES = np.array([*FLOW_CLASSES, "attack", None], object)
 
 
-def json_lines(batch: Flows | Rows) -> list[bytes]:
+def json_lines(batch: Flows | Rows | Names) -> list[bytes]:
+    if isinstance(batch, Names):
+        return name_lines(batch)
     columns = _flow_columns(batch) if isinstance(batch, Flows) else _table_columns(batch)
     optional = {"continued": False, "label": None}
     fields = [(f"f{at}", Any, optional.get(name, msgspec.UNSET)) for at, name in enumerate(columns)]

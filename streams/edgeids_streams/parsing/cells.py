@@ -135,6 +135,10 @@ class Cells(ABC):
         fault = f"field {field}: {cell[:60]!r} {reason}" if cell else f"field {field} is missing"
         self.faults[int(self.lines[row])] = fault
 
+    def lacks(self, field: str) -> np.ndarray:
+        """The records that do not have the field at all."""
+        return np.zeros(len(self), bool)
+
     def sound(self) -> np.ndarray | slice:
         """The records with no fault."""
         return ~np.isin(self.lines, list(self.faults)) if self.faults else slice(None)

@@ -97,6 +97,19 @@ class JsonCells(Cells):
         filled = [number for number, line in enumerate(self._chunk.split(b"\n")) if line.strip()]
         return {filled[min(record, len(filled) - 1)]: fault for record, fault in self.faults.items()}
 
+    def numbered_lines(self, records: np.ndarray) -> list[tuple[int, bytes]]:
+        """The text of these entries of `lines`, each with the number of its line in the chunk."""
+        lines = list(enumerate(self._chunk.split(b"\n")))
+        if not self._numbered:
+            lines = [entry for entry in lines if entry[1].strip()]
+        return [lines[min(record, len(lines) - 1)] for record in records.tolist()]
+
+    def lacks(self, field: str) -> np.ndarray:
+        cells = self._columns[field]
+        if math.nan not in cells:
+            return super().lacks(field)
+        return np.array([cell is math.nan for cell in cells], bool)
+
     def _keep(self, rows: np.ndarray) -> None:
         wanted = rows.tolist()
         self._columns = {field: list(compress(cells, wanted)) for field, cells in self._columns.items()}

@@ -6,11 +6,12 @@ import socket
 from datetime import datetime
 from typing import Any
 
-from edgeids_streams.records.exported import ACK, FIN, NO_FLAGS, RST, SYN
+from edgeids_streams.records.exported import ACK, FIN, NO_FLAGS, PSH, RST, SYN
 from edgeids_streams.records.flows import State
 
 EMPTY = frozenset({"", "-", "(empty)", "nan", "na", "n/a", "#n/a", "null", "none", "?"})
 
+MAX_EPOCH_SECONDS = 1e11  # A larger time is in a smaller unit.
 NOT_IP = 256
 OTHER_PROTOCOL = 255
 
@@ -45,14 +46,14 @@ def number(cell: str, decimal: str = ".") -> float:
 
 _NUMERIC_DATE = re.compile(r"(\d{1,4})([./-])(\d{1,2})\2(\d{1,4})[ T,]+(.*)")
 _NAMED_MONTH = re.compile(r"(?:(\d\d?)[ -]([a-z]{3})[a-z]*|([a-z]{3})[a-z]* (\d\d?),?)[ -](\d{4})", re.I)
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
+MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _CLOCK = re.compile(r"(\d\d?)(:\d\d:\d\d(?:[.,]\d+)?)\s*([AP]M)?\s*(?:UTC|GMT)?(Z|[+-][\d:]+)?", re.I)
 
 
 def timestamp(cell: str, decimal: str = ".") -> float:
     """An epoch time as it stands, or a date and time in epoch seconds. One with no zone is local."""
-    if (named := _NAMED_MONTH.match(cell)) and (month := (named[2] or named[3]).lower()) in _MONTHS:
-        cell = f"{named[5]}-{_MONTHS.index(month) + 1}-{named[1] or named[4]}{cell[named.end() :]}"
+    if (named := _NAMED_MONTH.match(cell)) and (month := (named[2] or named[3]).lower()) in MONTHS:
+        cell = f"{named[5]}-{MONTHS.index(month) + 1}-{named[1] or named[4]}{cell[named.end() :]}"
     date = _NUMERIC_DATE.fullmatch(cell)
     if not date:
         if re.fullmatch(r"\d[.,]?\d{0,8}e\+?\d+", cell, re.I):
@@ -133,7 +134,8 @@ def state(cell: str) -> int:
     return _STATES[cell.upper()]
 
 
-_FLAG_BITS = {"F": FIN, "S": SYN, "R": RST, "A": ACK, "FIN": FIN, "SYN": SYN, "RST": RST, "ACK": ACK}
+_FLAG_BITS = {"F": FIN, "S": SYN, "R": RST, "P": PSH, "A": ACK}
+_FLAG_BITS |= {"FIN": FIN, "SYN": SYN, "RST": RST, "PSH": PSH, "ACK": ACK}
 
 
 def flags(cell: str) -> int:

@@ -65,6 +65,12 @@ def is_v4(addresses: np.ndarray) -> np.ndarray:
     return (addresses[:, 0] == 0) & (addresses[:, 1].astype(np.uint32) == 0xFFFF0000)
 
 
+def is_group(addresses: np.ndarray) -> np.ndarray:
+    """Multicast addresses, and IPv4 addresses that end in 255, as the broadcast address of most networks does."""
+    raw = octets(addresses)
+    return np.where(is_v4(addresses), (raw[:, 12] >> 4 == 0xE) | (raw[:, 15] == 255), raw[:, 0] == 255)
+
+
 def equal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left[..., 0] == right[..., 0]) & (left[..., 1] == right[..., 1])
 

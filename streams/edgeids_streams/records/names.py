@@ -6,6 +6,7 @@ case, with no final dot. Every name is untrusted text.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -65,6 +66,10 @@ class Names:
     @classmethod
     def join(cls, parts: Sequence["Names"]) -> "Names":
         return cls(**{name: [record for part in parts for record in vars(part)[name]] for name in vars(parts[0])})
+
+    def sort(self) -> None:
+        for records in vars(self).values():
+            records.sort(key=attrgetter("time"))
 
     def __len__(self) -> int:
         return sum(map(len, vars(self).values()))

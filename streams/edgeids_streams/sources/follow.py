@@ -1,7 +1,10 @@
-"""Follows a growing file across rotation, truncation and restarts."""
+"""Follows a growing log across rotation, truncation and restarts."""
 
 import os
+import time
 import zlib
+from collections import deque
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -9,23 +12,17 @@ from typing import BinaryIO
 import msgspec
 
 from edgeids_streams.assembly.assembler import MAX_WAIT
-from edgeids_streams.readers.reader import LIVE_CHUNK_BYTES, Reader
+from edgeids_streams.readers.reader import LIVE_CHUNK_BYTES, AnyBatch, Reader
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.problems import BAD_RECORDS
+from edgeids_streams.sources import rotation
+from edgeids_streams.sources.rotation import HEAD_BYTES, MARK_BYTES, Position
 from edgeids_streams.sources.source import Source, SourceContext
 
 POLL_SECONDS = 0.1
 ROTATION_POLLS = 10  # A writer may add to the old file for a moment after it is renamed.
-_MARK_BYTES = 256
-
-
-class Position(msgspec.Struct, frozen=True):
-    """`mark` is a checksum of the bytes before `offset`: it tells a file that was rewritten."""
-
-    inode: int = 0
-    offset: int = 0
-    mark: int = 0
-    line: int = 0
+LAYOUT_BYTES = 1 << 16  # Of a file's start, to learn its layout from.
 
 
 class Follower(Source):
@@ -35,66 +32,165 @@ class Follower(Source):
         self._reader = kind(url, context.expected, context.problems)
         if self._path.is_dir():
             raise UserError(f"the source {url} is a folder; name the log file in it")
+        self._position = msgspec.json.decode(state, type=Position) if state else None
+        self._unsaved: deque[tuple[float, Position]] = deque()
+        # Of the file being read: its first bytes, and the offset and last bytes of what the reader has been fed.
+        self._head = b""
+        self._offset = 0
+        self._last_bytes = b""
 
     def _run(self) -> None:
-        resume = msgspec.json.decode(self.state, type=Position) if self.state else Position()
-        said = None
+        if self._position and self._position.header:
+            self._reader.resume(self._position.header + b"\n", 0)
+        last_error = None
+        read_to_end = False
         while not self._stop.is_set():
             try:
-                with self._holder_of(resume).open("rb", buffering=0) as file:
-                    said = None
-                    self._follow(file, resume)
-                resume = Position()
+                with self._path.open("rb", buffering=0) as file:
+                    last_error = None
+                    self._find_place(file, read_to_end)
+                    read_to_end = self._follow(file)
             except OSError as error:
-                if said != error.errno:
+                if last_error != error.errno:
                     self._context.problems.report("source_errors", f"waiting for {self.url}: {error.strerror}")
-                said = error.errno
+                    if isinstance(error, FileNotFoundError):
+                        self._catch_up(read_to_end, report_gap=False)
+                last_error = error.errno
                 self._wait()
-        self._deliver(self._reader.assembly.release(0))
+        self._release(0)
 
-    def _holder_of(self, position: Position) -> Path:
-        """The file that was being read, which may have been renamed since."""
-        if position.inode:
-            with os.scandir(self._path.parent) as entries:
-                return next((Path(one) for one in entries if one.inode() == position.inode), self._path)
-        return self._path
-
-    def _follow(self, file: BinaryIO, resume: Position) -> None:
-        """Reads until the path names another file, or this one is rewritten."""
-        inode, offset, quiet = os.fstat(file.fileno()).st_ino, 0, 0
-        if resume.offset and _mark(file, resume.offset) == resume.mark:
-            self._reader.resume(os.pread(file.fileno(), min(resume.offset, 1 << 16), 0), resume.line)
-            offset = resume.offset
-        mark = _mark(file, offset)
-        while not self._stop.is_set():
-            data = os.pread(file.fileno(), LIVE_CHUNK_BYTES, offset)
-            if _mark(file, offset) != mark or quiet > ROTATION_POLLS:
-                for batch in self._reader.finish():
-                    self._deliver(batch)
+    def _find_place(self, file: BinaryIO, read_to_end: bool) -> None:
+        """Goes on where the last reading ended if that was in this file, and else reads what was rotated away."""
+        position = self._position
+        if position and not read_to_end and position.is_in(self._path):
+            moved = rotation.renamed(self._path, position.inode)
+            if os.fstat(file.fileno()).st_ino == position.inode or not moved or not position.is_in(moved):
+                self._resume(self._path, position)
                 return
-            if not data:
-                quiet += self._replaced(inode)
-                self._wait()
-                continue
-            offset, quiet = offset + len(data), 0
-            mark = _mark(file, offset)
-            for batch in self._reader.feed(data):
-                self._deliver(batch)
-            safe = offset - self._reader.unread
-            position = Position(inode, safe, _mark(file, safe), self._reader.line)
-            self._deliver(Flows.empty(), done=partial(setattr, self, "state", msgspec.json.encode(position)))
+        self._catch_up(read_to_end, report_gap=True)
+        self._begin_file()
 
-    def _replaced(self, inode: int) -> bool:
+    def _follow(self, file: BinaryIO) -> bool:
+        """Reads until the file is rewritten, or, returning True, to its end once the path names another."""
+        quiet_polls = 0
+        while not self._stop.is_set():
+            data = os.pread(file.fileno(), LIVE_CHUNK_BYTES, self._offset)
+            marked = self._last_bytes[-MARK_BYTES:]
+            if os.pread(file.fileno(), len(marked), self._offset - len(marked)) != marked:
+                return False
+            if data:
+                quiet_polls = 0
+                self._feed(data, os.fstat(file.fileno()))
+                continue
+            if self._is_replaced(file):
+                quiet_polls += 1
+            if quiet_polls > ROTATION_POLLS:
+                return True
+            self._wait()
+        return False
+
+    def _catch_up(self, read_to_end: bool, report_gap: bool) -> None:
+        """Reads the rest of the file that was being read, and every file that was rotated away after it."""
+        position = self._position
+        if position is None:
+            return
+        files = rotation.rotated_since(self._path, position)
+        heads = {file: rotation.head_of(file) for file in files}
+        alike = (file for file in files if position.has_head(heads[file]))
+        current = next((file for file in alike if read_to_end or position.is_in(file)), None)
+        if current:
+            newer = files[files.index(current) + 1 :]
+            if not read_to_end:
+                self._resume(current, position)
+                self._read_rotated(current)
+        else:
+            # A position that release 0.1.0 stored has no time to tell newer files by.
+            newer = files if position.modified else []
+            if report_gap and not read_to_end:
+                message = (
+                    f"{self.url} was rotated or truncated, and its earlier part is not beside it; "
+                    f"whatever was written after line {position.line} of that part is lost"
+                )
+                self._context.problems.report("log_gaps", message)
+        seen = {b"", heads[current] if current else b""}
+        for file in newer:
+            if heads[file] not in seen and not self._stop.is_set():  # A file may be there both plain and compressed.
+                seen.add(heads[file])
+                self._begin_file()
+                self._read_rotated(file)
+
+    def _read_rotated(self, file: Path) -> None:
         try:
-            return self._path.stat().st_ino != inode
+            status = file.stat()
+            for block in rotation.blocks_from(file, self._offset, self._context.problems):
+                if self._stop.is_set():
+                    return
+                self._feed(block, status)
+        except (OSError, UserError) as error:
+            self._context.problems.report("log_gaps", f"cannot read {file}, which {self.url} was rotated to: {error}")
+
+    def _resume(self, file: Path, position: Position) -> None:
+        head = rotation.head_of(file, LAYOUT_BYTES)
+        self._reader.resume(head[: position.offset], position.line)
+        self._head = head[: position.head_size] or head[: min(position.offset, HEAD_BYTES)]
+        self._offset = position.offset
+        start = max(position.offset - MARK_BYTES, 0)
+        block = next(rotation.blocks_from(file, start, self._context.problems), b"")
+        self._last_bytes = block[: position.offset - start]
+
+    def _begin_file(self) -> None:
+        if not self._stop.is_set():
+            self._deliver_all(self._reader.finish())
+        self._head = b""
+        self._offset = 0
+        self._last_bytes = b""
+
+    def _feed(self, data: bytes, status: os.stat_result) -> None:
+        if len(self._head) < HEAD_BYTES:
+            self._head = (self._head + data).lstrip(b"\0")[:HEAD_BYTES]
+        self._offset += len(data)
+        self._deliver_all(self._reader.feed(data))
+        unread = self._reader.unread
+        self._last_bytes = (self._last_bytes + data)[-(MARK_BYTES + unread) :]
+        self._position = Position(
+            inode=status.st_ino,
+            offset=self._offset - unread,
+            mark=zlib.crc32(self._last_bytes[: len(self._last_bytes) - unread]),
+            line=self._reader.line,
+            head=zlib.crc32(self._head),
+            head_size=len(self._head),
+            modified=status.st_mtime,
+            header=self._reader.layout.header if self._reader.layout else b"",
+        )
+        self._unsaved.append((time.monotonic(), self._position))
+        self._release(MAX_WAIT)
+
+    def _deliver_all(self, batches: Iterator[AnyBatch]) -> None:
+        try:
+            for batch in batches:
+                self._deliver(batch)
+        except UserError as error:
+            if self._position is None:  # The wrong kind of file was named.
+                raise
+            self._context.problems.report(BAD_RECORDS, str(error))
+
+    def _release(self, waited: float) -> None:
+        """Passes on what has waited long enough for its reply, and then the position that is safe to save."""
+        read_by = time.monotonic() - waited
+        if self._reader.waiting:
+            self._deliver_all(self._reader.release(waited))
+        safe = None
+        while self._unsaved and (self._unsaved[0][0] <= read_by or not self._reader.waiting):
+            _, safe = self._unsaved.popleft()
+        if safe:
+            self._deliver(Flows.empty(), done=partial(setattr, self, "state", msgspec.json.encode(safe)))
+
+    def _is_replaced(self, file: BinaryIO) -> bool:
+        try:
+            return self._path.stat().st_ino != os.fstat(file.fileno()).st_ino
         except FileNotFoundError:
             return False
 
     def _wait(self) -> None:
-        if self._reader.assembly.waiting:
-            self._deliver(self._reader.assembly.release(MAX_WAIT))
+        self._release(MAX_WAIT)
         self._stop.wait(POLL_SECONDS)
-
-
-def _mark(file: BinaryIO, offset: int) -> int:
-    return zlib.crc32(os.pread(file.fileno(), min(offset, _MARK_BYTES), max(offset - _MARK_BYTES, 0)))

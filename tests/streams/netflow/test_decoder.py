@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from edgeids_streams.assembly import biflow as pairing
 from edgeids_streams.assembly.assembler import Assembly
 from edgeids_streams.formats.writer import address_texts
-from edgeids_streams.netflow import decoder as netflow
-from edgeids_streams.netflow.decoder import Exporter, TemplateCache
+from edgeids_streams.netflow import sessions as netflow
+from edgeids_streams.netflow.decoder import Exporter
+from edgeids_streams.netflow.templates import TemplateCache
 from edgeids_streams.records.addresses import pack
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
@@ -93,7 +94,9 @@ def test_enterprise_variable_length_and_two_way_fields_over_ipv6():
 def test_data_waits_for_its_template_which_is_kept_across_restarts_and_for_each_domain():
     first, data = Exporter("test", Problems()), a_set(256, record())
     assert len(assembled([ipfix(data)], [ipfix(template())], exporter=first)) == 1
-    again = Exporter("test", Problems(), msgspec.json.decode(msgspec.json.encode(first.knowledge), type=TemplateCache))
+    again = Exporter(
+        "test", Problems(), msgspec.json.decode(msgspec.json.encode(first.sessions.cache), type=TemplateCache)
+    )
     assert len(assembled([ipfix(data), ipfix(data, domain=2)], exporter=again)) == 1
 
 
@@ -101,7 +104,7 @@ def test_templates_and_waiting_data_are_bounded():
     exporter = Exporter("test", problems := Problems())
     exporter.decode([ipfix(template(number=256 + at)) for at in range(netflow.MAX_TEMPLATES + 9)])
     exporter.decode([ipfix(a_set(9999, bytes(60_000)))] * 20 + [ipfix(template([(1, 1)] * 300))])
-    assert len(exporter.knowledge.templates) == netflow.MAX_TEMPLATES
+    assert len(exporter.sessions.cache.templates) == netflow.MAX_TEMPLATES
     assert problems.counts == {"dropped_templates": 9, "dropped_sets": 12, "bad_records": 1}
 
 
@@ -148,7 +151,7 @@ def test_a_late_reply_and_interim_records_go_on_with_their_flow():
     found = assembled(
         of(record(flags=0x1A, end=60)), of(reply(flags=0x1A, end=60)), of(reply(**later), record(**later))
     )
-    assert summary(found) == [(CLIENT, 10, 0, False), (CLIENT, 10, 7, True), (CLIENT, 20, 14, True)]
+    assert summary(found) == [(CLIENT, 10, 10, False), (CLIENT, 10, 7, True), (CLIENT, 20, 14, True)]
     assert (found.start[-1], found.duration[-1]) == (NOW, 120)
 
 

@@ -169,7 +169,7 @@ def test_a_resaved_file_reads_as_the_clean_one(name, saved):
         (CLEAN.replace("proto", "other"), "lacks the column proto"),
         ("Dear reader\nthis is prose\n", "no known format"),
         ("a,b,label\n1,2,normal\n", "the model takes flows"),
-        (b"\x1f\x8b not really", "damaged gzip"),
+        (b"\x1f\x8b not really", "damaged compressed file"),
         (b"x" * (3 << 20), "over the limit"),
         (gzip.compress(CLEAN.encode() + (b" " * 9999 + b"\n") * 6000), "inflates"),
     ],
