@@ -30,7 +30,7 @@ def to_findings(
     flagged: FlaggedFlows, evidence_counts: np.ndarray, scored: ScoredRows, tracker: IncidentTracker
 ) -> list[Finding]:
     """`evidence_counts` is 0 for the rows that have too little evidence to open an incident."""
-    keys = flagged.incident_key
+    keys = flagged.host_and_kind
     order, starts, opens = _group_by_incident(flagged, keys, evidence_counts > 0, tracker)
     if not len(order):
         return []

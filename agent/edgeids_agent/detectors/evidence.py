@@ -1,35 +1,64 @@
 """Adds up flagged flows by host, so that one odd flow is no incident and a slow attack becomes one."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.detectors.flagged import FlaggedFlows
-from edgeids_streams.records.hash_table import BatchUpdate, HashTable, mix
+from edgeids_streams.records.fair_table import FairTable, owner_ids
+from edgeids_streams.records.hash_table import mix
+from edgeids_streams.records.window_update import Visitors, WindowUpdate
 
-PERIOD_MS = 3_600_000
+PERIOD_SECONDS = 3600
 FULL_WEIGHT = 16  # Of a flow with a score of 1.
 PACKETS_PER_FLOW = 250  # Where a kind counts packets, a flow counts once more for each so many.
 MAX_EXTRA_FLOWS = 48
 HTTP_PORT = 80
 HTTPS_PORT = 443
 
-_FLOWS_NEEDED = flow_kinds.by_number(lambda kind: kind.flows_needed, int)
+_WEIGHT_NEEDED = flow_kinds.by_number(lambda kind: kind.flows_needed * FULL_WEIGHT, int)
+_QUIET_SECONDS = flow_kinds.by_number(lambda kind: kind.quiet_seconds, int)
 _COUNTS_PACKETS = flow_kinds.by_number(lambda kind: kind.counts_packets, bool)
 _BY_HOST = flow_kinds.by_number(lambda kind: kind.grouped_by == "host", bool)
 _BY_PORT = flow_kinds.by_number(lambda kind: kind.grouped_by == "port", bool)
 
 
+class Weighed(NamedTuple):
+    """For each flagged flow, the evidence up to and including it."""
+
+    share: np.ndarray  # The flow's own weight, as a share of what opens an incident.
+    enough: np.ndarray
+    flows: np.ndarray  # Flagged flows since a pause that would have closed an incident,
+    began: np.ndarray  # and the start of the first of them.
+
+
 class Evidence:
     def __init__(self, bits: int) -> None:
-        self.table = HashTable(bits)
+        self.table = FairTable(bits, growth=8)
 
-    def add(self, flagged: FlaggedFlows, era: np.ndarray, threshold: float) -> np.ndarray:
-        """For each row, how many flows have been flagged, or 0 while they are not enough for an incident."""
-        update = BatchUpdate(self.table, mix(flagged.incident_key, _group(flagged), era))
-        age = update.age("period", update.sort((flagged.clock_ms // PERIOD_MS).astype(np.uint32)))
-        weights = update.sort(np.array([np.rint(_weight(flagged, threshold)), np.ones(len(flagged))], np.int32))
-        total, count = update.unsort(update.windowed_sum("sums", weights, age).view(np.uint32))
-        return count * (total >= _FLOWS_NEEDED[flagged.kind] * FULL_WEIGHT)
+    def add(self, flagged: FlaggedFlows, era: np.ndarray, gateway_id: int, threshold: float) -> Weighed:
+        keys = mix(flagged.host_and_kind, _group(flagged), era)
+        self.table.inherit(keys, keys)
+        update = WindowUpdate(self.table, keys)
+        update.record(
+            Visitors(
+                seconds=(flagged.clock_ms // 1000).astype(np.uint32),
+                gateway=np.full(len(flagged), gateway_id, np.uint32),
+                owner=owner_ids(flagged.subject),
+                one_off_source=update.unsort(update.fresh),
+            )
+        )
+        weight = np.rint(_weight(flagged, threshold)).astype(np.int32)
+        total = update.windowed_sum("weight", update.sort(weight)[None], update.age(PERIOD_SECONDS))[0]
+        paused = update.fresh | (update.seconds - update.seconds_before > _QUIET_SECONDS[update.sort(flagged.kind)])
+        needed = _WEIGHT_NEEDED[flagged.kind]
+        return Weighed(
+            share=weight / needed,
+            enough=update.unsort(total).view(np.uint32) >= needed,
+            flows=update.unsort(update.totals("count", np.ones((1, len(flagged)), np.int64), paused)[0]),
+            began=update.unsort(update.held("began", update.sort(flagged.flows.start), paused)),
+        )
 
 
 def _weight(flagged: FlaggedFlows, threshold: float) -> np.ndarray:

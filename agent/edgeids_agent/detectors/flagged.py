@@ -45,7 +45,7 @@ class FlaggedFlows:
         return _CLASS_NAMES[self.kind]
 
     @property
-    def incident_key(self) -> np.ndarray:
+    def host_and_kind(self) -> np.ndarray:
         return mix(self.subject, self.kind.astype(np.uint64))
 
     @property
@@ -58,7 +58,7 @@ class FlaggedFlows:
         any_target = scans & self.sweeps
         any_port = scans & ~self.sweeps | (self.kind == PROBING.number)
         port = self.flows.protocol_and_port.astype(np.uint64)
-        return mix(self.incident_key, self.target * ~any_target, port * ~any_port)
+        return mix(self.host_and_kind, self.target * ~any_target, port * ~any_port)
 
 
 def flagged_flows(

@@ -1,6 +1,7 @@
 """Scores each flow with its hosts' windows, and adds the flagged flows up to findings."""
 
 import time
+import zlib
 from collections.abc import Collection
 
 import numpy as np
@@ -11,12 +12,10 @@ from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext, ModelDetector
 from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.state.checkpoint import SavedState
-from edgeids_models.features.clock import Clock
+from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.windows import Windows
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import SOME_ATTACK, Flows
-from edgeids_streams.records.hash_table import HashTable
-from edgeids_streams.runtime.problems import log
 
 
 class FlowDetector(ModelDetector):
@@ -39,9 +38,8 @@ class FlowDetector(ModelDetector):
 
     def detect(self, batch: Flows, earlier: BatchResult, clock_ms: int) -> Detected:
         gateway = earlier.gateway
-        steps_before = self._windows.steps(gateway)
-        features, times_ms = self._windows.update(batch, gateway)
-        steps = self._windows.steps(gateway) - steps_before
+        features, times_ms, *_ = self._windows.update(batch, gateway)
+        steps = self._windows.clocks[gateway].take_steps()
         if steps and gateway:  # Files, which have no gateway, may well have gaps between them.
             self.context.problems.report("clock_steps", f"the clock stepped in the flows from {gateway!r}", steps)
         scored = ScoredRows(
@@ -59,7 +57,10 @@ class FlowDetector(ModelDetector):
         flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows])]
         if not len(flagged):
             return Detected(scored=scored)
-        counts = self._evidence.add(flagged, self._windows.era(flagged.subject), self.scorer.manifest.threshold)
+        era = self._windows.era(flagged.subject)
+        weighed = self._evidence.add(flagged, era, zlib.crc32(gateway.encode()), self.scorer.manifest.threshold)
+        self._evidence.table.trim()
+        counts = weighed.flows * weighed.enough
         return Detected(to_findings(flagged, counts, scored, self.context.tracker), scored)
 
     def _held_back(self, flagged: FlaggedFlows, behaviour: np.ndarray) -> np.ndarray:
@@ -80,17 +81,9 @@ class FlowDetector(ModelDetector):
         self._windows.forget(gateway, addresses.column([address]))
 
     def save(self) -> SavedState:
-        tables = {name: table.columns for name, table in self._tables().items()}
+        tables = self._windows.save() | {"evidence": self._evidence.table.save()}
         return SavedState(tables, {"clocks": self._windows.clocks})
 
     def restore(self, state: SavedState) -> None:
-        for name, table in self._tables().items():
-            columns = state.tables.get(name, {})
-            if all(len(column) == 1 << table.bits for column in columns.values()):
-                table.columns = columns
-            else:
-                log.info("the %s table has another size now, and starts empty", name)
-        self._windows.clocks = state.value("clocks", dict[str, Clock], {})
-
-    def _tables(self) -> dict[str, HashTable]:
-        return self._windows.tables | {"evidence": self._evidence.table}
+        self._windows.restore(state.tables, state.value("clocks", dict[str, GatewayClock], {}))
+        self._evidence.table.restore(state.tables.get("evidence", {}))

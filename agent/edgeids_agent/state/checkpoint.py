@@ -10,12 +10,13 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from edgeids_agent.state import checkpoint_format_1
 from edgeids_models.bundle import Arrays
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.runtime.storage import replacing
 
-FORMAT = 1
+FORMAT = 2
 _HEADER = "header.json"
 
 T = TypeVar("T")
@@ -68,6 +69,8 @@ def load(path: Path, problems: Problems) -> SavedState:
             for part in set(archive.namelist()) - {_HEADER}:
                 table, _, name = part.partition("/")
                 state.tables.setdefault(table, {})[name] = np.lib.format.read_array(archive.open(part))
+            if found == 1:
+                checkpoint_format_1.upgrade(state.tables, state.values)
             return state
     except FileNotFoundError:
         return SavedState()

@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from edgeids_models.features.registry import PORT_CODE as PORT_CODE
-from edgeids_models.features.registry import PORT_CODE_BITS, Group, names_in
+from edgeids_models.features.registry import PORT_CODE, PORT_CODE_BITS
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, TCP, UDP, Flows, State
 
-NAMES = names_in(Group.FLOW)
 PORT_GROUPS = {
     "port_dns": (53, 853),
     "port_time": (37, 123),
@@ -22,6 +20,7 @@ PORT_GROUPS = {
     "port_reserved": (),  # Any other port below FIRST_UNRESERVED_PORT.
 }
 FIRST_UNRESERVED_PORT = 1024
+REFLECTED_PORTS = (1900, 3702, 5353, 11211)  # Of the services above that which floods are reflected off.
 ICMP_NOTICES = (3, 4, 5, 9, 10, 11, 12)  # Errors, redirects and router discovery.
 ICMPV6_NOTICES = (1, 2, 3, 4, *range(130, 144))  # Errors, multicast listeners and neighbour discovery.
 BARE_PACKET_BYTES = 60  # Up to here, sizes differ only by TCP options and Ethernet's padding.
@@ -52,6 +51,7 @@ def _private_prefixes() -> np.ndarray:
 _GROUP_OF_PORT = _group_of_each_port()
 _GROUP_NUMBERS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
 _PRIVATE = _private_prefixes()
+_SERVICE_PORTS = np.isin(np.arange(65536), [*range(1, FIRST_UNRESERVED_PORT), *REFLECTED_PORTS])
 _NOTICES = np.array([np.isin(np.arange(256), types) for types in (ICMPV6_NOTICES, ICMP_NOTICES)])
 
 
@@ -104,6 +104,7 @@ def compute(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
         "unanswered": (flows.dst_packets == 0) & expects_answer,
         "refused": flows.state == State.REFUSED.value,
         "continued": flows.continued,
+        "from_service_port": _SERVICE_PORTS.take(flows.sport) & flows.has_ports,
         **dict(zip(PORT_GROUPS, _GROUP_OF_PORT.take(port) == _GROUP_NUMBERS, strict=True)),
         "duration_ms": duration_ms,
         "src_packets": sent,

@@ -101,6 +101,21 @@ FEATURES = (
         Feature(f"port_code_{bit}", Group.PORT_CODE, f"Bit {bit} of a hash of the destination port")
         for bit in range(PORT_CODE_BITS)
     ),
+    Feature(
+        "from_service_port",
+        Group.FLOW,
+        "1 if the source port is below 1024, or is SSDP's, WS-Discovery's, mDNS's or memcached's",
+        version=2,
+    ),
+    Feature("sweep_flows_hour", Group.WINDOW, "Flows from this source to this port", 1, drifts=True, version=2),
+    Feature(
+        "sweep_same_block_hour",
+        Group.WINDOW,
+        "The share of those that went to another host in the previous one's /24, or /120 for IPv6",
+        drifts=True,
+        version=2,
+    ),
+    Feature("pair_ever_answered", Group.HISTORY, "1 if the destination has ever answered this source", version=2),
 )
 
 BY_NAME = {feature.name: feature for feature in FEATURES}

@@ -1,170 +1,133 @@
-"""Host windows: what this source, this destination and this service did lately, in fixed memory.
+"""Host windows: what each source, destination and service did lately. docs/architecture.md has the design."""
 
-A `_minute` or `_hour` feature covers the current minute or hour of the gateway's clock so far, and the whole
-of the one before. The keys are:
-
-    service  source, destination, protocol and port
-    pair     source and destination
-    sweep    source, protocol and port
-    source, target
-"""
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from edgeids_models.features import per_flow
-from edgeids_models.features.clock import Clock
+from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.matrix import Features
-from edgeids_models.features.registry import NAMES
+from edgeids_models.features.window_features import DISTINCT_COUNTS, HABIT_SECONDS, Endpoints, WindowPass
+from edgeids_streams.records.fair_table import Eviction, FairTable
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix
+from edgeids_streams.records.key_index import MISSING
+from edgeids_streams.records.window_update import uncount
 
-SPANS = {"minute": 60_000, "hour": 3_600_000}
-SETTLED = 3600  # Seconds for which a device is new, and its history says nothing.
-HABIT = 86_400  # Seconds after which a peer or a port is a habit.
-MAX_GAP_MS = 86_400_000
-MAX_GATEWAYS = 4096
 DEFAULT_BITS = 15
+MAX_GATEWAYS = 4096
+# How many times 2**bits keys each table may grow to.
+GROWTH = {"service": 16, "pair": 16, "sweep": 8, "source": 4, "target": 4}
+_ERA_STEP = np.uint64(0x9E3779B97F4A7C15)
+_ERA_BITS = 14
 
-_ROWS = {name: row for row, name in enumerate(NAMES)}
+
+class Arrival(NamedTuple):
+    """Flows from one source. Each source has its own clock and windows; a gateway's main source is ""."""
+
+    flows: Flows
+    gateway: str = ""
+    source: str = ""
+
+
+class Windowed(NamedTuple):
+    """An entry for each flow."""
+
+    features: Features
+    clock_ms: np.ndarray  # On the gateway's clock.
+    pair_began: np.ndarray  # The start of the first flow since the pair's hour window was last empty.
+    sweep_began: np.ndarray  # The same for the source, protocol and port.
 
 
 class Windows:
     def __init__(self, bits: int = DEFAULT_BITS) -> None:
-        sizes = {"service": bits, "pair": bits, "sweep": bits - 1, "source": bits - 1, "target": bits - 1}
-        self.tables = {name: HashTable(size) for name, size in sizes.items()}
-        self.clocks: dict[str, Clock] = {}
+        self.tables = {name: FairTable(bits, growth) for name, growth in GROWTH.items()}
+        self.clocks: dict[str, GatewayClock] = {}
+        self.evictions: Counter[str] = Counter()  # Of "live" keys, and of those the "harmful".
+        self._eras = HashTable(_ERA_BITS)
+        self._inherited_eras = np.empty(0, np.uint8)  # Format 1 kept them by the first bits of the key.
 
-    def update(self, flows: Flows, gateway: str = "") -> tuple[Features, np.ndarray]:
-        """Each flow's features, itself counted, and its time on the gateway's clock."""
-        self.clocks[gateway] = self.clocks.pop(gateway, Clock())
-        if len(self.clocks) > MAX_GATEWAYS:
-            del self.clocks[next(iter(self.clocks))]
-        now = self.clocks[gateway].advance(flows.end)
-        source = address_key(gateway, flows.src)
-        return Features(NAMES, _Update(self.tables, flows, source + self.era(source), gateway, now).values), now
+    def update(self, flows: Flows, gateway: str = "", source: str = "") -> Windowed:
+        """Each flow's features, with the flow itself counted."""
+        return self.update_many([Arrival(flows, gateway, source)])
 
-    def steps(self, gateway: str) -> int:
-        return self.clocks.get(gateway, Clock()).steps
+    def update_many(self, arrivals: Sequence[Arrival]) -> Windowed:
+        """The same as one update after another, at the fixed cost of one."""
+        endpoints, gateway_times = zip(*map(self._place, arrivals), strict=True)
+        flows = Flows.join([arrival.flows for arrival in arrivals])
+        done = WindowPass(self.tables, flows, Endpoints(*map(np.concatenate, zip(*endpoints, strict=True))))
+        self._trim()
+        return Windowed(done.features, np.concatenate(gateway_times), done.began["pair"], done.began["sweep"])
 
-    def era(self, source: np.ndarray) -> np.ndarray:
+    def era(self, source_keys: np.ndarray) -> np.ndarray:
         """Added to a source's key, it parts the devices that have held one address."""
-        table = self.tables["source"]
-        return table.column("era", np.uint8).take(table.locate(source)) * np.uint64(0x9E3779B97F4A7C15)
+        eras = np.zeros(len(source_keys), np.uint64)
+        if len(self._inherited_eras):
+            bits = len(self._inherited_eras).bit_length() - 1
+            eras += self._inherited_eras[source_keys >> np.uint64(64 - bits)]
+        if len(self._eras):
+            rows = self._eras.find(source_keys)
+            eras += self._eras["era"][rows] * (rows != MISSING)
+        return eras * _ERA_STEP
 
     def forget(self, gateway: str, address: np.ndarray) -> None:
         """Makes an address new again."""
-        table = self.tables["source"]
-        table.column("era", np.uint8)[table.locate(address_key(gateway, address))] += 1
+        rows = BatchUpdate(self._eras, address_key(gateway, address)).table_rows
+        self._eras.column("era", np.uint32)[rows] += 1
 
+    def save(self) -> dict[str, dict[str, np.ndarray]]:
+        tables = {name: table.save() for name, table in self.tables.items()}
+        return tables | {"eras": self._eras.save(), "inherited_eras": {"era": self._inherited_eras}}
 
-class _Update:
-    """One batch's way through the five tables."""
+    def restore(self, saved: dict[str, dict[str, np.ndarray]], clocks: dict[str, GatewayClock]) -> None:
+        for name, table in self.tables.items():
+            table.restore(saved.get(name, {}))
+        self._eras.restore(saved.get("eras", {}))
+        self._inherited_eras = saved.get("inherited_eras", {}).get("era", self._inherited_eras)
+        self.clocks = clocks
 
-    def __init__(
-        self, tables: dict[str, HashTable], flows: Flows, source: np.ndarray, gateway: str, now: np.ndarray
-    ) -> None:
-        self.values = np.empty((len(NAMES), len(flows)), np.float32)
-        self._seconds = (now // 1000).astype(np.uint32)
-        self._periods = {span: (now // length).astype(np.uint32) for span, length in SPANS.items()}
-        port = flows.dport * flows.has_ports
-        own = per_flow.compute(flows, port)
-        for name, column in own.items():
-            self.values[_ROWS[name]] = column
-        begun = ~flows.continued
-        self._marks = np.array([begun, (own["unanswered"] | own["refused"]) & begun])
-
-        target = address_key(gateway + "/", flows.dst)
-        door = flows.protocol_and_port
-        sweep = mix(source, door)
-        keys = {
-            "service": sweep + target,
-            "pair": source + target,
-            "sweep": sweep,
-            "source": source,
-            "target": target,
-        }
-        visits = self._visits = {name: BatchUpdate(tables[name], key) for name, key in keys.items()}
-        self._ages = {
-            (name, span): visit.age(span, visit.sort(period))
-            for name, visit in visits.items()
-            for span, period in self._periods.items()
-        }
-        self._service(flows)
-        self._fan_out(door)
-        self._history(flows)
-
-    def _put(self, key: str, name: str, column: np.ndarray) -> None:
-        self.values[_ROWS[f"{key}_{name}"]] = self._visits[key].unsort(column)
-
-    def _windowed_sum(self, key: str, span: str, marks: np.ndarray, distinct: bool = False) -> np.ndarray:
-        sums = self._visits[key].windowed_sum(f"{span}_sums", marks, self._ages[key, span], distinct)
-        return sums.astype(np.float32)
-
-    def _service(self, flows: Flows) -> None:
-        visit = self._visits["service"]
-        begun, failed = marks = visit.sort(self._marks)
-        again = begun & ~visit.fresh
-        start = visit.sort(np.rint(flows.start * 1e6).astype(np.int64) // 1000)
-        gap = np.minimum(np.abs(start - visit.previous("start", start)), MAX_GAP_MS).astype(np.int32)
-        gap[visit.fresh] = MAX_GAP_MS
-        steady = (np.abs(gap - visit.previous("gap", gap)) <= gap >> 2) & (gap >= 500)
-        size = visit.sort((flows.src_bytes + flows.dst_bytes).astype(np.float32))
-        same_size = np.abs(size - visit.previous("size", size)) * 8 <= size
-        sport = visit.sort(flows.sport * flows.has_ports)
-        same_port = sport == visit.previous("sport", sport)
-
-        self._put("service", "gap_ms", gap)
-        self._put("service", "ever_answered", visit.peak("answered", visit.sort(~flows.failed).view(np.uint8)))
-        self._put("service", "flows_minute", self._windowed_sum("service", "minute", marks[:1])[0])
-        sums = self._windowed_sum(
-            "service", "hour", np.array([begun, failed, *(np.array([steady, same_size, same_port]) & again)])
+    def _place(self, arrival: Arrival) -> tuple[Endpoints, np.ndarray]:
+        """The flows' keys and times, and their times on the gateway's clock."""
+        flows, gateway, source = arrival
+        self.clocks[gateway] = self.clocks.pop(gateway, GatewayClock())
+        if len(self.clocks) > MAX_GATEWAYS:
+            del self.clocks[next(iter(self.clocks))]
+        source_times, gateway_times = self.clocks[gateway].advance(flows.end, source)
+        source_salt = mix(np.uint64(0), np.array([zlib.crc32(source.encode())], np.uint64))
+        source_keys = address_key(gateway, flows.src)
+        endpoints = Endpoints(
+            source=source_keys + self.era(source_keys) + source_salt,
+            target=address_key(gateway + "/", flows.dst) + source_salt,
+            seconds=(source_times // 1000).astype(np.uint32),
+            clock_id=np.full(len(flows), zlib.crc32(f"{gateway}\n{source}".encode()), np.uint32),
         )
-        self._put("service", "flows_hour", sums[0])
-        for name, share in zip(
-            ("failed", "steady", "same_size", "same_port"), sums[1:] / np.maximum(sums[0], 1), strict=True
-        ):
-            self._put("service", f"{name}_hour", share)
+        return endpoints, gateway_times
 
-    def _fan_out(self, door: np.ndarray) -> None:
-        """How many flows and how many different others each wider key had, and the share that failed."""
-        target = self._visits["target"]
-        doors = target.sort(door)
-        other_port = (doors != target.previous("door", doors)) & ~target.fresh
-        for span in SPANS:
-            marks = {}
-            for narrow in ("service", "pair"):
-                age = self._visits[narrow].unsort(self._ages[narrow, span])
-                marks[narrow] = np.array([*self._marks, age != 0, age == 1])
-            for key, narrow, others in (
-                ("pair", "service", "ports"),
-                ("sweep", "service", "hosts"),
-                ("source", "pair", "hosts"),
-                ("target", "pair", "sources"),
-            ):
-                wanted = marks[narrow] if f"{key}_failed_{span}" in _ROWS else marks[narrow][2:]
-                wanted = self._visits[key].sort(wanted)
-                if f"{key}_other_port_{span}" in _ROWS:
-                    wanted = np.array([*wanted[:2], other_port & wanted[0], *wanted[2:]])
-                *counts, distinct = self._windowed_sum(key, span, wanted, distinct=True)
-                self._put(key, f"{others}_{span}", distinct)
-                if f"{key}_flows_{span}" in _ROWS:
-                    self._put(key, f"flows_{span}", counts[0])
-                for name, count in zip(("failed", "other_port"), counts[1:], strict=False):
-                    self._put(key, f"{name}_{span}", count / np.maximum(counts[0], 1))
+    def _trim(self) -> None:
+        for name, table in self.tables.items():
+            eviction = table.plan_eviction()
+            if eviction:
+                self._forget_evicted(name, eviction)
+                table.evict(eviction)
+                self.evictions.update(live=eviction.live, harmful=eviction.harmful)
 
-    def _known_for(self, key: str) -> np.ndarray:
-        visit = self._visits[key]
-        since = visit.unsort(visit.held("since", visit.sort(self._seconds), visit.fresh))
-        return np.minimum(self._seconds - since, HABIT).astype(np.float32)
-
-    def _history(self, flows: Flows) -> None:
-        """From 0 for what the device always did to 1 for what it just began; 0.5 while it is new."""
-        device = self._known_for("source")
-        settled = device >= SETTLED
-        for name, key in (("new_peer", "pair"), ("new_port", "sweep")):
-            newness = np.maximum(1 - self._known_for(key) / np.maximum(device, 1), 0)
-            self.values[_ROWS[name]] = np.where(settled, newness, np.float32(0.5))
-        visit = self._visits["source"]
-        peak = visit.peak("peak", visit.sort(np.frexp(flows.src_bytes.astype(np.float32))[1].astype(np.uint8)))
-        doublings = peak - np.minimum(visit.previous("last_peak", peak), peak)
-        self.values[_ROWS["new_volume"]] = visit.unsort(doublings) * settled
+    def _forget_evicted(self, name: str, eviction: Eviction) -> None:
+        """Sees to it that a key which comes back is not taken for a new host, port or peer."""
+        table = self.tables[name]
+        keys = table.keys[eviction.rows]
+        seen = table["seen"][eviction.rows]
+        if name == "service":
+            wider = {"pair": table["pair"][eviction.rows], "sweep": keys - table["target"][eviction.rows]}
+        elif name == "pair":
+            wider = {"source": table["source"][eviction.rows], "target": keys - table["source"][eviction.rows]}
+        else:
+            wider = {}
+        for wider_name, wider_keys in wider.items():
+            uncount(self.tables[wider_name], DISTINCT_COUNTS, wider_keys, seen)
+        if name in ("pair", "sweep"):
+            sources = self.tables["source"]
+            rows = sources.find(table["source"][eviction.rows])
+            unsure_until = sources.column(f"{name}_unsure_until", np.uint32)
+            np.maximum.at(unsure_until, rows[rows != MISSING], seen[rows != MISSING] + np.uint32(HABIT_SECONDS))
