@@ -32,10 +32,13 @@ class Assembly:
     def waiting(self) -> int:
         return len(self._matcher)
 
-    def add(self, records: Records, one_way: bool = True, interim: bool = True) -> Flows:
-        """With `one_way`, a record waits for its other direction. With `interim`, a flow may come in parts."""
-        if one_way:
-            self._matcher.add(records, time.monotonic())
+    def add(self, records: Records, one_way: bool = True, interim: bool = True, may_be_split: bool = False) -> Flows:
+        """A `one_way` record waits for its other direction. With `interim`, a flow may come in parts.
+
+        `may_be_split` is for a two-way exporter that logs the directions apart when only one has a VLAN tag.
+        """
+        if one_way or may_be_split:
+            self._matcher.add(records, time.monotonic(), drop_duplicates=one_way)
             return self.release(math.inf)
         return self._to_flows(records, interim)
 

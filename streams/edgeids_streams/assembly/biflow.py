@@ -29,14 +29,16 @@ class BiflowMatcher:
     def __len__(self) -> int:
         return len(self._arrived)
 
-    def add(self, records: Records, now: float) -> None:
+    def add(self, records: Records, now: float, drop_duplicates: bool) -> None:
         if not len(records):
             return
         keys = np.array(records.endpoint_keys())
-        first_seen = ~self._is_duplicate(records, keys)
-        records = records[first_seen]
+        if drop_duplicates:
+            first_seen = ~self._is_duplicate(records, keys)
+            records = records[first_seen]
+            keys = keys[:, first_seen]
         self._waiting = Records.join([self._waiting, records]) if self._waiting else records
-        self._keys = np.concatenate([self._keys, keys[:, first_seen]], axis=1)
+        self._keys = np.concatenate([self._keys, keys], axis=1)
         self._arrived = np.concatenate([self._arrived, np.full(len(records), now)])
         self._numbers = np.concatenate([self._numbers, self._count + np.arange(len(records))])
         self._count += len(records)
@@ -54,10 +56,10 @@ class BiflowMatcher:
         return ready
 
     def _is_duplicate(self, records: Records, keys: np.ndarray) -> np.ndarray:
-        """The records that another interface or VLAN has already reported."""
+        """The records that another interface has already reported. Equal samples are different packets."""
         sizes = [column.astype(np.uint64) for column in (records.src_packets, records.src_bytes, records.dst_bytes)]
         update = BatchUpdate(self._sightings, mix(keys[0], keys[1] >> np.uint64(1), *sizes))
-        duplicate = ~update.fresh
+        duplicate = ~update.fresh & update.sort(records.sampling == 1)
         for name, times in (("start", update.sort(records.start)), ("end", update.sort(records.end))):
             duplicate &= np.abs(times - update.previous(name, times)) <= SAME_TIME
         return update.unsort(duplicate)

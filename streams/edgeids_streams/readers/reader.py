@@ -196,8 +196,7 @@ class Reader:
             self.records += len(decoded.records)
             if form.assembled:
                 yield decoded.records.flows()
-            # A two-way exporter splits a flow in two if only one direction has a VLAN tag.
-            elif flows := self.assembly.add(decoded.records, form.one_way or form.interim, form.interim):
+            elif flows := self.assembly.add(decoded.records, form.one_way, form.interim, may_be_split=form.interim):
                 yield flows
 
 

@@ -26,9 +26,7 @@ def test_every_zeek_argus_and_nfstream_row_is_a_flow(data):
     for path in [*paths, *data.glob("captures/attacks/*"), *data.glob("captures/benign/*.gz")]:
         rows = [line for line in lines(path) if not line.startswith(("#", "ts|", "timestamp,", "StartTime,", "id,"))]
         problems, not_ip = Problems(), sum(",arp," in line or ",llc," in line for line in rows)
-        # Argus logged the two directions of a few flows apart.
-        paired = {"sality.binetflow.gz": 1, "test2.binetflow.gz": 2, "bittorrent.binetflow.gz": 5581}.get(path.name, 0)
-        assert (len(read(path, problems)), problems.counts) == (len(rows) - not_ip - paired, {}), path.name
+        assert (len(read(path, problems)), problems.counts) == (len(rows) - not_ip, {}), path.name
 
 
 def test_suricata_flow_events(data):
