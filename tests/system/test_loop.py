@@ -146,10 +146,6 @@ def test_publishing_respects_a_pin_the_trust_key_and_the_message_limit(bus, trai
 
     edgeids("models", "export", "-o", tmp_path / "out", *centre.flags[:2])
     assert {"network.tflite", "centres.npz"} <= {path.name for path in (tmp_path / "out").iterdir()}
-    Store(centre.folder).set_note("max_message", 5000)
-    assert (
-        "over the broker's message limit" in edgeids("models", "publish", "builtin", *centre.flags, check=False).stderr
-    )
 
 
 @on_mqtt

@@ -4,7 +4,7 @@ import sqlite3
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA, KeyValues
 from edgeids_streams.runtime.problems import Problems, log
@@ -33,22 +33,12 @@ T = TypeVar("T")
 _OnConflict = Literal["IGNORE", "REPLACE"]
 
 
-class Layout(NamedTuple):
-    schema: str
-    version: int
-    migrations: Migrations
-
-
-AGENT_LAYOUT = Layout(SCHEMA, FORMAT, MIGRATIONS)
-
-
 class Store:
     """Writes gather until `commit`. If the disk fails them, the database moves to memory until it recovers."""
 
-    def __init__(self, path: Path, problems: Problems, layout: Layout = AGENT_LAYOUT) -> None:
+    def __init__(self, path: Path, problems: Problems) -> None:
         self.path = path
         self._problems = problems
-        self._layout = layout
         self._pending: list[tuple[str, tuple[Any, ...]]] = []
         self._failed_at: float | None = None
         # Set while memory lacks some of what the file holds. It is then merged into the file, and never replaces it.
@@ -109,7 +99,7 @@ class Store:
     def _open_file(self) -> sqlite3.Connection:
         """A damaged file is set aside, and a new one made."""
         try:
-            database = open_database(self.path, *self._layout)
+            database = open_database(self.path, SCHEMA, FORMAT, MIGRATIONS)
             database.execute("PRAGMA cache_size = -256")
             if database.execute("PRAGMA quick_check(1)").fetchone()[0] == "ok":
                 return database
@@ -121,16 +111,16 @@ class Store:
         for suffix in ("-wal", "-shm"):
             Path(f"{self.path}{suffix}").unlink(missing_ok=True)
         self._problems.report("damaged_files", f"{self.path} was damaged; it is kept as {aside.name}")
-        return open_database(self.path, *self._layout)
+        return open_database(self.path, SCHEMA, FORMAT, MIGRATIONS)
 
     def _read_file_into_memory(self) -> sqlite3.Connection:
         with suppress(sqlite3.Error, OSError):
-            return load_into_memory(self.path, *self._layout)
+            return load_into_memory(self.path, SCHEMA, FORMAT, MIGRATIONS)
         self._merge = "IGNORE"  # What the agent works out with none of its state must not replace that state.
         return self._new_memory()
 
     def _new_memory(self) -> sqlite3.Connection:
-        memory = open_database(":memory:", *self._layout)
+        memory = open_database(":memory:", SCHEMA, FORMAT)
         with memory:  # New messages get ids beyond any in the file, so that a merge keeps both.
             memory.execute("INSERT INTO sqlite_sequence VALUES ('spool', ?)", [time.time_ns() // 1000])
         return memory

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from edgeids_agent.state.database import Store
 from edgeids_streams.brokers.interface import Broker
 from edgeids_streams.protocol.eve import timestamp
 from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, SAMPLES
@@ -26,6 +26,18 @@ BROKER = "broker"
 BROKER_WINDOW = 32
 REFUSED_FILE = "refused.json"
 MAX_REFUSED_BYTES = 1 << 20
+
+
+class SpoolStore(Protocol):
+    """A database with the spool's table: the agent's, or the trainer's."""
+
+    path: Path
+
+    @property
+    def durable(self) -> bool: ...
+    def read(self, query: str, *values: Any) -> list[Any]: ...
+    def write(self, statement: str, *values: Any) -> None: ...
+    def commit(self) -> None: ...
 
 
 class _Message(NamedTuple):
@@ -58,7 +70,12 @@ class Destination:
 
 class Spool:
     def __init__(
-        self, store: Store, destinations: list[Destination], limit: int, problems: Problems, wake: Callable[[], None]
+        self,
+        store: SpoolStore,
+        destinations: list[Destination],
+        limit: int,
+        problems: Problems,
+        wake: Callable[[], None],
     ) -> None:
         self._store = store
         self._destinations = {destination.label: destination for destination in destinations}
@@ -105,6 +122,13 @@ class Spool:
         self._store.commit()
         if self.size > self._limit:
             self._trim()
+
+    def drain(self, seconds: float) -> None:
+        """Sends what can be sent in that time, before a stop."""
+        deadline = time.monotonic() + seconds
+        while self.busy and time.monotonic() < deadline:
+            self.send()
+            time.sleep(0.01)
 
     def _measure(self) -> int:
         return int(self._store.read("SELECT total(length(payload)) FROM spool")[0][0])

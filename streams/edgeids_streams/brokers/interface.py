@@ -35,7 +35,6 @@ if TYPE_CHECKING:
     import ssl
 
 PORTS = {"mqtt": 1883, "mqtts": 8883, "kafka": 9092, "kafkas": 9093}
-MAX_PUBLISHED = 1_000_000
 MIN_MESSAGE_LIMIT = 2048
 PACKET_OVERHEAD_BYTES = 384  # Left for the topic and the protocol's headers.
 MIN_GUESSED_PAYLOAD = 8192  # The limit of a broker that states none is never taken to be lower.

@@ -14,6 +14,7 @@ class Output(ABC):
     """`label` stands for the output in logs and in the spool, and holds no secret."""
 
     severity = Severity.LOW  # The lowest that it takes.
+    for_people = False
     batch = 100  # The most alerts that one `send` may be given.
 
     def __init__(self, label: str) -> None:

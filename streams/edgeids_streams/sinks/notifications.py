@@ -29,6 +29,7 @@ logging.getLogger("apprise").propagate = False  # Its messages may hold parts of
 
 
 class Notifications(NetworkOutput):
+    for_people = True
     batch = 2000
 
     def __init__(self, url: str, console_url: str | None) -> None:

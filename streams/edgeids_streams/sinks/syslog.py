@@ -9,8 +9,7 @@ from datetime import UTC, datetime
 from logging.handlers import SysLogHandler
 from urllib.parse import parse_qsl, urlsplit
 
-import msgspec
-
+from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.tls import client_context
@@ -38,7 +37,7 @@ def open_syslog(url: str) -> NetworkOutput:
 
 
 def _priority(alert: bytes) -> str:
-    return _PRIORITIES[msgspec.json.decode(alert)["alert"]["severity"]]
+    return _PRIORITIES[eve.decode(alert).severity]
 
 
 def _rfc5424_header() -> str:
@@ -69,7 +68,9 @@ class DatagramSyslog(NetworkOutput):
         with closing(_Handler(self._address, SysLogHandler.LOG_LOCAL0)) as handler:
             for alert in alerts:
                 handler.ident = _rfc5424_header() if self._full_header else "edgeids: "
-                handler.emit(logging.makeLogRecord({"msg": alert.decode(), "levelname": _priority(alert)}))
+                handler.emit(
+                    logging.makeLogRecord({"msg": alert.decode(errors="replace"), "levelname": _priority(alert)})
+                )
 
     def check(self) -> str | None:
         if isinstance(self._address, str):

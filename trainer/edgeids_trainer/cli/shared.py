@@ -3,6 +3,7 @@
 import secrets
 import time
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -42,6 +43,7 @@ def send_now(store: Any, settings: Any) -> None:
 
     if settings.url:
         session = brokers.Session(f"edgeids-command-{secrets.token_hex(4)}", durable=False)
+        settings = replace(settings, max_message=store.note("max_message"))
         with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
             broker.wait_until_connected()
             for receipt in outbox.send(store, broker):

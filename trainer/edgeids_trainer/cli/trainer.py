@@ -44,7 +44,7 @@ from edgeids_trainer.cli.shared import correlating, state_dir
     type=click.IntRange(2048),
     default=1_000_000,
     metavar="BYTES",
-    help="The broker's limit on a message.",
+    help="The broker's limit on a message, if it states none. A larger one is sent in parts.",
 )
 @setting(
     "--silence",
@@ -55,6 +55,7 @@ from edgeids_trainer.cli.shared import correlating, state_dir
 )
 @correlating
 @setting("--console", default="127.0.0.1:8470", metavar="HOST:PORT", help="Where the console is served, or off.")
+@options.outputs
 @options.broker()
 @options.common
 def trainer(**values: Any) -> None:

@@ -19,10 +19,11 @@ from rich.text import Text
 
 from edgeids_agent.cli.replay import publish
 from edgeids_streams import brokers
-from edgeids_streams.brokers.interface import ALERTS, STATUS, BrokerSettings, Session, Subscription
+from edgeids_streams.brokers.interface import BrokerSettings, Session, Subscription
 from edgeids_streams.protocol import eve, messages
 from edgeids_streams.protocol.alert import OPEN, RETRACTED, Alert, Severity
 from edgeids_streams.protocol.messages import Status
+from edgeids_streams.protocol.topics import ALERTS, STATUS
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.inbox import Inbox

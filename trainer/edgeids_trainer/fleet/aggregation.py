@@ -13,9 +13,10 @@ from typing import Any
 
 import msgspec
 
-from edgeids_streams.brokers.interface import ALERTS, SAMPLES, BrokerSettings
+from edgeids_streams.brokers.interface import BrokerSettings
 from edgeids_streams.protocol import eve, messages
 from edgeids_streams.protocol.messages import Samples
+from edgeids_streams.protocol.topics import ALERTS, SAMPLES
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_trainer.fleet.correlation import Correlation, Sighting
@@ -29,6 +30,7 @@ except ImportError:
 
 BUCKETS = 4096  # The table has at most so many keys, whatever is sighted.
 STALLED_SECONDS = 180
+METADATA_SECONDS = 5
 
 
 class _Rewinding(driver.Consumer):
@@ -146,6 +148,9 @@ def _app(broker: BrokerSettings, partitions: int, replicas: int, app_id: str, fo
         topic_disable_leader=True,
         table_standby_replicas=0,  # A table in memory is read again from its changelog in any case.
         stream_recovery_delay=1,
+        # A topic that is made after the group has formed is read only once the metadata is fetched again.
+        consumer_metadata_max_age_ms=METADATA_SECONDS * 1000,
+        producer_metadata_max_age_ms=METADATA_SECONDS * 1000,
         web_enabled=False,
     )
     app.transport.Consumer = _Rewinding

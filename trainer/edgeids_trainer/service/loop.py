@@ -4,33 +4,39 @@ import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import msgspec
 
-from edgeids_agent.telemetry.health import Silences
 from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import Session, Subscription
-from edgeids_streams.protocol import eve, messages
+from edgeids_streams.protocol import eve, messages, resending
 from edgeids_streams.protocol.alert import Alert
 from edgeids_streams.protocol.messages import Feedback, Samples, Status
-from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, NAME, SAMPLES, STATUS
+from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, LABELS, NAME, SAMPLES, STATUS
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
 from edgeids_streams.runtime.timers import Every
 from edgeids_streams.runtime.watchdog import Watchdog
+from edgeids_streams.sinks.outputs import open_outputs
 from edgeids_trainer.fleet.correlation import FLEET, TRAINER
 from edgeids_trainer.fleet.thinning import Thinning
 from edgeids_trainer.keys import PUBLIC
 from edgeids_trainer.service import duplicates, outbox
+from edgeids_trainer.service.alerts import AlertRecorder
+from edgeids_trainer.service.fleet_health import FleetHealth
+from edgeids_trainer.service.missed_alerts import MissedAlerts
 from edgeids_trainer.service.rollout import Rollout
 from edgeids_trainer.service.scheduler import Scheduler
 from edgeids_trainer.service.startup import TrainerSettings, open_store
-from edgeids_trainer.store import agents, answers, commands, incidents, labels, samples, versions
+from edgeids_trainer.store import agents, answers, commands, incidents, journals, labels, samples, versions
 
 STEP_SECONDS = 0.25
 PRUNE_SECONDS = 60
+DRAIN_SECONDS = 3
 _PARSERS: dict[str, Callable[[bytes], object]] = {
     ALERTS: eve.decode,
     STATUS: partial(messages.parse, kind=Status),
@@ -49,13 +55,15 @@ class Trainer:
         self._scheduler = Scheduler(self._store, settings.retrain_after, settings.retrain_hours, self._problems)
         self._rollout = Rollout(self._store, self._send_bundle)
         self._thinning = Thinning()
-        self._silences = Silences(settings.silence)
-        self._silences.restore(self._store.note("silences", []))
+        self._health = FleetHealth(self._store, settings.silence)
+        self._missed = MissedAlerts(self._store, self._problems)
         self._sightings = self._store.note("sightings", {})
         self._connections = -1
-        self._listening_since = time.time()
         session = Session(f"edgeids-trainer-{settings.group}", [Subscription(channel) for channel in _PARSERS])
-        self._broker = brokers.connect(settings.broker, session, self._inbox, self._problems)
+        outputs = open_outputs(settings.outputs_with_links)
+        broker_settings = replace(settings.broker, max_message=settings.max_message)
+        self._broker = brokers.connect(broker_settings, session, self._inbox, self._problems)
+        self._alerts = AlertRecorder(self._store, outputs, self._broker, self._problems, self._inbox.wake)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         log.info("the trainer is running; agents trust it by %s", self._settings.state_dir / PUBLIC)
@@ -71,13 +79,17 @@ class Trainer:
                 deliveries = []
                 if housekeeping.due():
                     self._housekeeping()
+                self._alerts.spool.send()
                 if pruning.due():
                     self._prune()
             except sqlite3.OperationalError as error:  # Nothing was acknowledged, so nothing is lost.
                 self._problems.report("disk_errors", f"cannot write the store: {error}; trying again")
                 time.sleep(1)
+                self._health.reload()
         self._inbox.close()
         self._scheduler.stop()
+        with suppress(sqlite3.OperationalError):
+            self._alerts.spool.drain(DRAIN_SECONDS)
         self._broker.close()
         self._store.close()
         log.info("stopped; %s", self._problems.summary())
@@ -97,6 +109,8 @@ class Trainer:
         try:
             if not NAME.fullmatch(delivery.name):
                 raise ValueError("that is no agent's name")
+            if delivery.channel == ALERTS:
+                self._missed.take_alert(delivery.content)
             self._record(delivery.name, _PARSERS[delivery.channel](delivery.content), delivery.content)
         except (ValueError, OverflowError) as error:
             message = f"{delivery.channel} from {delivery.name[:64]!r} refused: {error}"
@@ -107,11 +121,12 @@ class Trainer:
         group = self._settings.group
         match message:
             case Alert() if (message.group or "default") == group:
-                incidents.record(store, agent, message, body)
+                self._alerts.record(agent, message, body)
                 if not self._settings.broker.is_kafka:  # There, `edgeids aggregate` does this.
                     self._correlate(agent, message)
             case Status() if message.group == group:
                 agents.record_status(store, agent, message)
+                self._missed.take_status(agent, message)
                 if message.state == "online" and message.takes_models:
                     answers.reconcile(store, agent, message)
                     self._rollout.take_status(agent, message)
@@ -124,12 +139,12 @@ class Trainer:
         correlation = self._settings.correlation
         for sighting in correlation.sightings(agent, alert, time.time()):
             if fleet_alert := correlation.add(self._sightings, sighting):
-                self._broker.publish(ALERTS, FLEET, fleet_alert)
+                self._alerts.raise_own(FLEET, fleet_alert)
 
     def _housekeeping(self) -> None:
         self._scheduler.tick()
+        self._check_health()
         if not self._broker.connected:
-            self._listening_since = time.time()
             return
         if self._connections != self._broker.connections:
             self._connections = self._broker.connections
@@ -137,29 +152,23 @@ class Trainer:
         self._rollout.tick()
         for receipt in outbox.send(self._store, self._broker):
             receipt.add_done_callback(self._check_sent)
-        for alert in (*self._silence_alerts(), *duplicates.check(self._store)):
-            self._broker.publish(ALERTS, TRAINER, eve.encode(alert))
+        for agent, request in self._missed.requests():
+            self._broker.publish(LABELS, agent, resending.encode_request(request)).add_done_callback(self._check_sent)
 
-    def _silence_alerts(self) -> list[Alert]:
-        now = time.time()
-        silent_for = {}
-        for name, seen in agents.last_seen(self._store).items():
-            key = name, "the agent"
-            # While the trainer is disconnected, no silence counts, and no alert is closed either.
-            silent_for[key] = now - (seen if key in self._silences.open else max(seen, self._listening_since))
-        alerts = [event.to_alert(versions.current_version(self._store)) for event in self._silences.check(silent_for)]
+    def _check_health(self) -> None:
+        alerts = [*duplicates.check(self._store), *self._health.check(self._broker.connected, self._missed.faults())]
         if alerts:
-            self._store.set_note("silences", self._silences.state())
-        for alert in alerts:
-            alert.group = self._settings.group
-        return alerts
+            with self._store:
+                self._health.save()
+                for alert in alerts:
+                    self._alerts.raise_own(TRAINER, eve.encode(alert))
 
     def _send_bundle(self, agent: str, purpose: str, version: int) -> None:
         outbox.send_bundle(self._store, self._broker, agent, purpose, version).add_done_callback(self._check_sent)
 
     def _check_sent(self, receipt: Future[None]) -> None:
         if error := receipt.exception():
-            self._problems.report("delivery_errors", f"the broker refused a label or a model: {error}")
+            self._problems.report("delivery_errors", f"the broker refused a message for an agent: {error}")
 
     def _prune(self) -> None:
         settings = self._settings
@@ -167,6 +176,7 @@ class Trainer:
         versions.prune(store)
         labels.prune(store)
         commands.prune(store)
+        journals.prune(store)
         commands.resend_to_unknown_agents(store)
         samples.prune(store, settings.sample_rows, settings.sample_days)
         incidents.prune(store, settings.incident_rows, settings.incident_days)

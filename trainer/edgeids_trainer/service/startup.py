@@ -1,10 +1,14 @@
 """The trainer's settings, and what it does to its state folder before it connects."""
 
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from edgeids_streams.brokers.interface import BrokerSettings
 from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.sinks.outputs import OutputSettings
 from edgeids_trainer.fleet.correlation import Correlation
 from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store import imports, undo, versions
@@ -29,6 +33,17 @@ class TrainerSettings:
     silence: float
     correlation: Correlation
     console: str
+    outputs: OutputSettings
+
+    @property
+    def outputs_with_links(self) -> OutputSettings:
+        """With no --console-url, notifications link to the address that the console listens on."""
+        if self.outputs.console_url or self.console == "off":
+            return self.outputs
+        host, _, port = self.console.rpartition(":")
+        if host in ("", "0.0.0.0", "[::]"):
+            host = socket.gethostname()
+        return msgspec.structs.replace(self.outputs, console_url=f"http://{host}:{port}")
 
 
 def open_store(settings: TrainerSettings) -> Store:

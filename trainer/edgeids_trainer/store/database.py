@@ -46,6 +46,10 @@ class Store:
         else:
             self._database.execute("ROLLBACK" if failure else "COMMIT")
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._database.in_transaction
+
     def run(self, statement: str, *values: Any) -> int:
         """Gives the number of rows changed."""
         return self._database.execute(statement, values).rowcount
@@ -88,7 +92,10 @@ class Store:
         """Keeps a table to so many of its latest rows, and gives the space back."""
         edge = self.value(f"SELECT received FROM {table} ORDER BY received DESC LIMIT 1 OFFSET ?", rows)
         if self.run(f"DELETE FROM {table} WHERE received <= ?", max(edge or 0, time.time() - days * 86400)):
-            self._database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
+            self.release_space()
+
+    def release_space(self) -> None:
+        self._database.executescript("PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE);")
 
     def close(self) -> None:
         self._database.close()

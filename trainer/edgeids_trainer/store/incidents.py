@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from edgeids_streams.protocol import eve
-from edgeids_streams.protocol.alert import Alert
+from edgeids_streams.protocol.alert import Alert, Severity
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.store.database import Store
 
@@ -25,15 +25,25 @@ STATES = {
 }
 
 
-def record(store: Store, agent: str, alert: Alert, body: bytes) -> None:
+class Change(NamedTuple):
+    earlier_severity: Severity | None  # The highest of the incident's earlier alerts.
+    snoozed: bool
+
+
+def record(store: Store, agent: str, alert: Alert, body: bytes) -> Change | None:
     """An agent can change only its own incidents, and an old revision changes nothing."""
-    known = store.row("SELECT agent, revision, seen FROM incidents WHERE id = ?", alert.alert_id)
+    known = store.row(
+        "SELECT agent, revision, seen, coalesce(peak_severity, severity) AS peak FROM incidents WHERE id = ?",
+        alert.alert_id,
+    )
     if known is None:
         _add(store, agent, alert)
     elif known["agent"] != agent or (known["revision"] >= alert.revision and known["seen"] >= alert.time):
-        return
+        return None
+    earlier_severity = Severity(known["peak"]) if known else None
     changes = {
         "severity": int(alert.severity),
+        "peak_severity": int(min(alert.severity, earlier_severity or Severity.LOW)),
         "state": alert.state[:16],
         "revision": alert.revision,
         "received": time.time(),
@@ -43,6 +53,8 @@ def record(store: Store, agent: str, alert: Alert, body: bytes) -> None:
     }
     store.update("incidents", "id", alert.alert_id, **changes)
     store.insert("alerts", "REPLACE", id=alert.alert_id, body=body)
+    snoozed_until = store.value("SELECT snoozed_until FROM incidents WHERE id = ?", alert.alert_id)
+    return Change(earlier_severity, snoozed=snoozed_until > time.time())
 
 
 def _add(store: Store, agent: str, alert: Alert) -> None:
@@ -130,4 +142,11 @@ def snooze(store: Store, alert_id: str, hours: float) -> None:
 
 
 def prune(store: Store, rows: int, days: float) -> None:
-    store.prune("incidents", rows, days)
+    """Over the limit of rows, incidents that have ended go first, and among them the mildest and oldest."""
+    deleted = store.run("DELETE FROM incidents WHERE received <= ?", time.time() - days * 86400)
+    excess = store.value("SELECT count(*) FROM incidents") - rows
+    if excess > 0:
+        least_needed = f"SELECT rowid FROM incidents ORDER BY {_LIVE}, severity DESC, received LIMIT ?"
+        deleted += store.run(f"DELETE FROM incidents WHERE rowid IN ({least_needed})", excess)
+    if deleted:
+        store.release_space()

@@ -3,6 +3,7 @@
 import re
 import sqlite3
 
+from edgeids_agent.state.database import SPOOL_SCHEMA
 from edgeids_models.signing import unverified_payload
 from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA
 from edgeids_streams.runtime.storage import Migrations
@@ -40,7 +41,10 @@ CREATE TRIGGER forget_alert AFTER DELETE ON incidents BEGIN DELETE FROM alerts W
 CREATE TABLE snoozes (gateway TEXT, host TEXT, class TEXT, until REAL, PRIMARY KEY (gateway, host, class));
 """
 
-_FORMAT_2 = """
+_FORMAT_2 = f"""
+{SPOOL_SCHEMA};
+CREATE TABLE journals (id TEXT PRIMARY KEY, received REAL, progress BLOB);
+ALTER TABLE incidents ADD peak_severity INTEGER;
 ALTER TABLE agents ADD instances BLOB;
 ALTER TABLE agents ADD duplicate_seen REAL DEFAULT 0;
 ALTER TABLE samples ADD model TEXT DEFAULT '';

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from edgeids_models.bundle import Bundle
-from edgeids_streams.brokers.interface import MAX_PUBLISHED
+from edgeids_streams.protocol.parts import MAX_JOINED_BYTES
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.store import agents
 from edgeids_trainer.store.database import Store
@@ -113,9 +113,8 @@ def add(store: Store, draft: Draft, on_trial: bool = False) -> int:
         if draft.undoes:
             store.set_note("undone_at", number)
         body = draft.bundle.changed(version=number, undone_at=store.note("undone_at", 0)).to_bytes()
-        limit = store.note("max_message", MAX_PUBLISHED)
-        if len(body) > limit - _ENVELOPE_BYTES and not draft.undoes:
-            raise UserError(f"the bundle is {len(body):,} bytes, over the broker's message limit of {limit:,}")
+        if len(body) > MAX_JOINED_BYTES - _ENVELOPE_BYTES and not draft.undoes:
+            raise UserError(f"the bundle is {len(body):,} bytes, over the limit of {MAX_JOINED_BYTES:,} for a message")
         if replaced := version_on_trial(store):
             withdraw(store, replaced, f"version {number} took its place")
         _insert(store, number, draft, body)
