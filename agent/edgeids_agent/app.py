@@ -7,6 +7,7 @@ from edgeids_agent.announcer import Announcer
 from edgeids_agent.checkpointer import Checkpointer
 from edgeids_agent.connections import Connections
 from edgeids_agent.detectors.registry import build_pipeline
+from edgeids_agent.device_keeper import DeviceKeeper
 from edgeids_agent.devices.leases import Lease, Leases
 from edgeids_agent.housekeeping import Housekeeping
 from edgeids_agent.incidents.history import IncidentHistory
@@ -62,6 +63,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     history = IncidentHistory(store)
     recent = RecentRows()
     leases = Leases(settings.leases, problems, store.note("leases", dict[str, Lease], {}))
+    keeper = DeviceKeeper(settings.name, folder, pipeline, leases, store)
     activity = Activity()
 
     checkpoint_path = folder / "windows.zip"
@@ -84,7 +86,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         history=history,
         announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal),
         learner=learner,
-        housekeeping=Housekeeping(settings, pipeline, learner, leases, activity, health, store),
+        housekeeping=Housekeeping(pipeline, learner, keeper, activity, health),
         store=store,
         spool=spool,
         journal=journal,

@@ -114,6 +114,7 @@ class Loop:
         self.learner.send_samples(now=True)
         self.store.commit()
         self.checkpointer.save()
+        self.housekeeping.close()
         deadline = time.monotonic() + DRAIN_SECONDS
         while self.spool.busy and time.monotonic() < deadline:
             self.spool.send()

@@ -18,6 +18,10 @@ class DetectionSettings(Struct, frozen=True, kw_only=True):
     local: Sequence[str] = ()
     allow: Sequence[str] = ()
     allow_file: str | None = None
+    rule: Sequence[str] = ()
+    rule_file: str | None = None
+    learn_hours: float = 24
+    max_devices: int = 2048
     quiet_after: float | None = None
     window_bits: int = 15
 

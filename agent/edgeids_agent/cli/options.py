@@ -193,7 +193,9 @@ local_networks = setting(
     help="The local networks, in place of the private ranges and the LAN's.",
 )
 allow_list = together(
-    setting("--allow", multiple=True, metavar="RULE", help="Traffic to ignore: 'CIDR to=CIDR port=N class=NAME'."),
+    setting(
+        "--allow", multiple=True, metavar="RULE", help="Traffic to ignore: 'HOSTS to=HOSTS port=PORTS class=NAME'."
+    ),
     setting("--allow-file", metavar="FILE", help="Such rules, one a line. It is read again when it changes."),
 )
 detecting = gathered(
@@ -202,6 +204,15 @@ detecting = gathered(
     setting("--model", default="builtin", metavar="BUNDLE", help="The model."),
     local_networks,
     allow_list,
+    setting("--rule", multiple=True, metavar="RULE", help="A policy: 'only HOSTS to=HOSTS port=PORTS', or 'deny ...'."),
+    setting("--rule-file", metavar="FILE", help="Such rules, one a line. It is read again when it changes."),
+    setting(
+        "--learn-hours",
+        type=click.FloatRange(0, 24 * 365, min_open=True),
+        default=24,
+        help="How long a device's habits are learnt before its changes are reported.",
+    ),
+    setting("--max-devices", type=click.IntRange(0, 50_000), default=2048, help="The most devices that get a profile."),
     setting(
         "--quiet-after",
         type=click.FloatRange(0, min_open=True),

@@ -1,12 +1,13 @@
 """What a detector is: it takes batches and returns findings, and can save and restore its state."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from edgeids_agent.devices.site import Devices
 from edgeids_agent.incidents.allowlist import AllowList
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import Event, Incident
@@ -26,6 +27,7 @@ class DetectorContext:
 
     settings: DetectionSettings
     local: Networks
+    devices: Devices  # They have seen each batch before any detector does.
     allowed: AllowList
     suppression: Suppression
     tracker: IncidentTracker
@@ -66,6 +68,14 @@ class Detector(ABC):
     @abstractmethod
     def detect(self, batch: Any, earlier: BatchResult, clock_ms: int) -> Detected:
         """`earlier` is from the detectors before it. `clock_ms` is the gateway's clock, as those left it."""
+
+    def reload(self) -> None:
+        """Reads any file of its own again, if that has changed."""
+        return
+
+    def release(self, clock_ms: Callable[[str], float]) -> list[tuple[str, Finding]]:
+        """Held-back findings whose time has come, each with its gateway. After the last record, time is infinite."""
+        return []
 
     def save(self) -> SavedState:
         return SavedState()

@@ -1,16 +1,18 @@
 """Passes each batch through the detectors, and their findings to the incident tracker. It does no I/O."""
 
-from collections.abc import Sequence, Sized
-
-import numpy as np
+import math
+from collections.abc import Callable, Sequence, Sized
 
 from edgeids_agent.detectors.interface import BatchResult, Detector, DetectorContext, ModelDetector
+from edgeids_agent.devices.descriptions import alert_details
 from edgeids_agent.incidents.findings import Finding
-from edgeids_agent.incidents.incident import Event
+from edgeids_agent.incidents.incident import Event, Incident
+from edgeids_agent.incidents.tracker import Tracked
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.alert import ALLOWED, CLOSED, REASSIGNED, ExampleFlow
-from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.names import Names
 
 
 class Pipeline:
@@ -39,39 +41,66 @@ class Pipeline:
     def process(self, batch: Sized, gateway: str = "") -> BatchResult:
         self.batches += 1
         result = BatchResult(gateway)
+        if isinstance(batch, Flows):
+            self.context.devices.site(gateway).observe(batch, self.context.local)
+        elif isinstance(batch, Names):
+            self.context.devices.site(gateway).observe_names(batch, self.context.local)
         for detector in self.detectors:
             if not isinstance(batch, detector.takes):
                 continue
             findings, scored = detector.detect(batch, result, self.main.clock_ms(gateway))
             if scored:
                 result.scored.append(scored)
-            tracked = self.tracker.add(gateway, filter(self._counts, findings))
+            tracked = self._track(gateway, findings)
             result.events += tracked.events
             result.assigned += tracked.assigned
         return result
 
-    def _counts(self, finding: Finding) -> bool:
+    def _track(self, gateway: str, findings: Sequence[Finding]) -> Tracked:
+        tracked = self.tracker.add(gateway, [finding for finding in findings if self._counts(gateway, finding)])
+        self._name_devices(tracked.events)
+        return tracked
+
+    def _name_devices(self, events: list[Event]) -> list[Event]:
+        """Adds the device and the domain to each incident's details, unless its detector has."""
+        for incident in (event.incident for event in events):
+            if incident.flow:
+                site = self.context.devices.site(incident.gateway)
+                incident.details = alert_details(site, incident.flow, incident.about_victim) | incident.details
+        return events
+
+    def _counts(self, gateway: str, finding: Finding) -> bool:
         """Applies the allow-list and suppression for the detectors that do not apply them to their own rows."""
         if finding.flow is None:
             return True
-        return finding.key not in self.context.suppression and not self._allows(finding.flow, finding.kind.class_name)
+        if finding.key in self.context.suppression:
+            return False
+        return not self._allows(gateway, finding.flow, finding.kind.class_name, finding.details)
 
-    def _allows(self, flow: ExampleFlow, class_name: str) -> bool:
-        src = addresses.column([flow.src])
-        dst = addresses.column([flow.dst])
-        return bool(self.context.allowed.allows(src, dst, np.array([flow.dport]), np.array([class_name])).all())
+    def _allows(self, gateway: str, flow: ExampleFlow, class_name: str, details: dict[str, str]) -> bool:
+        site = self.context.devices.site(gateway)
+        return self.context.allowed.allows_flow(flow, class_name, site, details.get("domain", ""))
 
-    def tick(self) -> list[Event]:
-        """Closes and updates incidents, by the time of each gateway's last record."""
-        return self.tracker.tick(self.main.clock_ms)
+    def _is_allowed(self, incident: Incident) -> bool:
+        flow = incident.flow
+        return flow is not None and self._allows(incident.gateway, flow, incident.class_name, incident.details)
+
+    def tick(self, clock_ms: Callable[[str], int] | None = None) -> list[Event]:
+        """Opens, updates and closes incidents that are due. By default, a gateway's time is that of its last record."""
+        clock_ms = clock_ms or self.main.clock_ms
+        return self._release(clock_ms) + self._name_devices(self.tracker.tick(clock_ms))
+
+    def _release(self, clock_ms: Callable[[str], float]) -> list[Event]:
+        released = [held for detector in self.detectors for held in detector.release(clock_ms)]
+        return [event for gateway, finding in released for event in self._track(gateway, [finding]).events]
 
     def reload_allow_list(self) -> list[Event]:
-        """Ends the incidents that a changed allow-list covers."""
+        """Reads the files of rules again, and ends the incidents that a changed allow-list covers."""
+        for detector in self.detectors:
+            detector.reload()
         if not self.context.allowed.reload(self.context.problems):
             return []
-        return self.tracker.end_all(
-            ALLOWED, lambda incident: incident.flow and self._allows(incident.flow, incident.class_name)
-        )
+        return self._name_devices(self.tracker.end_all(ALLOWED, self._is_allowed))
 
     def reassign(self, gateway: str, address: str) -> list[Event]:
         """The address has passed to another device, which inherits nothing."""
@@ -83,7 +112,7 @@ class Pipeline:
         )
 
     def finish(self) -> list[Event]:
-        return self.tracker.end_all(CLOSED)
+        return self._release(lambda _: math.inf) + self._name_devices(self.tracker.end_all(CLOSED))
 
     def save(self) -> SavedState:
         return SavedState.join(detector.save() for detector in self.detectors)

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Sequence
 
+from edgeids_agent.detectors.arp import ArpDetector
+from edgeids_agent.detectors.deviations import DeviationDetector
 from edgeids_agent.detectors.flows import FlowDetector
 from edgeids_agent.detectors.interface import Detector, DetectorContext, ModelDetector
+from edgeids_agent.detectors.notices import NoticeDetector
 from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.detectors.policy import PolicyDetector
 from edgeids_agent.detectors.tables import TableDetector
 from edgeids_agent.devices.networks import local_networks
-from edgeids_agent.incidents.allowlist import AllowList, Rule
+from edgeids_agent.devices.site import Devices
+from edgeids_agent.incidents.allowlist import AllowList
 from edgeids_agent.incidents.kinds import KINDS
+from edgeids_agent.incidents.rules import Rule
 from edgeids_agent.incidents.suppression import Suppression
 from edgeids_agent.incidents.tracker import IncidentTracker
 from edgeids_agent.settings import DetectionSettings
@@ -19,7 +25,12 @@ from edgeids_streams.runtime.problems import Problems
 # By the kind of input that a bundle's manifest names.
 MODEL_DETECTORS: dict[str, type[ModelDetector]] = {"flows": FlowDetector, "table": TableDetector}
 # These run after it, in this order.
-DETECTORS: tuple[type[Detector], ...] = ()
+DETECTORS: tuple[type[Detector], ...] = (
+    PolicyDetector,
+    ArpDetector,
+    DeviationDetector,  # After all that can flag a flow.
+    NoticeDetector,
+)
 
 
 def class_names() -> list[str]:
@@ -41,6 +52,7 @@ def build_pipeline(
     context = DetectorContext(
         settings=settings,
         local=local_networks(settings.local),
+        devices=Devices(settings.learn_hours * 3600, settings.max_devices, problems),
         allowed=AllowList(classes, settings.allow, settings.allow_file, own_traffic),
         suppression=Suppression() if suppression is None else suppression,
         tracker=IncidentTracker(problems, settings.quiet_after, send_updates),

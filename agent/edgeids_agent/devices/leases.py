@@ -1,14 +1,22 @@
-"""Which device holds each address, from the lease file of dnsmasq or of ISC dhcpd."""
+"""Which device holds each address, from the lease file of dnsmasq, ISC dhcpd or Kea."""
 
+import contextlib
+import csv
 import re
 from pathlib import Path
 from typing import NamedTuple
 
+from edgeids_streams.records import addresses
 from edgeids_streams.runtime.problems import Problems
 
 _MAC = r"(?:[0-9a-f]{2}:){5}[0-9a-f]{2}"
-_DNSMASQ = re.compile(rf"^\d+ ({_MAC}) (\S+) (\S+)", re.M | re.I)
-_DHCPD = re.compile(r"^lease (\S+) \{(.*?)^\}", re.M | re.S)
+_DNSMASQ = re.compile(rf"^\d+[ \t]+({_MAC})[ \t]+(\S+)[ \t]+(\S+)", re.M | re.I)
+_DHCPD = re.compile(r"^lease (\S+) \{([^{}]*)\}", re.M)
+_DHCPD_UID = re.compile(r'^\s*uid ".*', re.M)  # Its raw bytes may include a brace.
+_KEA_HEADER = "address,"
+_KEA_ASSIGNED = "0"
+# Kea's clean-up moves older leases into these files, beside the one that it appends to.
+_KEA_EARLIER_FILES = (".2", ".1")
 
 
 class Lease(NamedTuple):
@@ -17,22 +25,53 @@ class Lease(NamedTuple):
 
 
 def parse(text: str) -> dict[str, Lease]:
-    found = {ip: Lease(mac.lower(), name.strip("*")) for mac, ip, name in _DNSMASQ.findall(text)}
-    for ip, body in _DHCPD.findall(text):  # The file is a log: the last entry for an address holds.
-        mac, name = (
-            re.search(rf"hardware \w+ ({_MAC})", body, re.I),
-            re.search(r'client-hostname "(.*)"', body),
-        )
+    """The files of dhcpd and Kea are logs, in which the last entry for an address holds."""
+    entries = _kea_entries(text) if text.lstrip().startswith(_KEA_HEADER) else _isc_and_dnsmasq_entries(text)
+    leases = {}
+    for address, mac, hostname in entries:
+        with contextlib.suppress(ValueError):
+            leases[addresses.canonical(address)] = Lease(mac.lower(), hostname)
+    return leases
+
+
+def _isc_and_dnsmasq_entries(text: str) -> list[tuple[str, str, str]]:
+    entries = [(address, mac, name.strip("*")) for mac, address, name in _DNSMASQ.findall(text)]
+    for address, body in _DHCPD.findall(_DHCPD_UID.sub("", text)):
+        mac = re.search(rf"hardware \w+ ({_MAC})", body, re.I)
+        name = re.search(r'client-hostname "(.*)"', body)
         if mac:
-            found[ip] = Lease(mac[1].lower(), name[1] if name else "")
-    return found
+            entries.append((address, mac[1], name[1] if name else ""))
+    return entries
+
+
+def _kea_entries(text: str) -> list[tuple[str, str, str]]:
+    """Kea quotes nothing, and writes a comma in a name as `&#x2c`."""
+    lines = [line for line in text.strip().split("\n") if len(line) < csv.field_size_limit()]
+    rows = csv.DictReader((line.replace("\r", "") for line in lines), restval="", quoting=csv.QUOTE_NONE)
+    return [
+        (row["address"], row["hwaddr"], row.get("hostname", "").replace("&#x2c", ",").rstrip("."))
+        for row in rows
+        if re.fullmatch(_MAC, row.get("hwaddr", ""), re.I)
+        and row.get("state", _KEA_ASSIGNED) == _KEA_ASSIGNED
+        and row.get("valid_lifetime") != "0"
+    ]
+
+
+def read_leases(path: Path) -> dict[str, Lease]:
+    text = path.read_text("utf-8-sig", errors="replace")
+    leases: dict[str, Lease] = {}
+    for suffix in _KEA_EARLIER_FILES if text.startswith(_KEA_HEADER) else ():
+        with contextlib.suppress(FileNotFoundError):
+            leases |= parse(Path(f"{path}{suffix}").read_text(errors="replace"))
+    return leases | parse(text)
 
 
 class Leases:
     """Remembers an address's last holder after its lease ends, to tell when another takes it."""
 
     def __init__(self, path: str | None, problems: Problems, known: dict[str, Lease] | None = None) -> None:
-        self._path, self._problems = Path(path) if path else None, problems
+        self._path = Path(path) if path else None
+        self._problems = problems
         self.known = known or {}
         self._stamp: object = None
 
@@ -42,8 +81,9 @@ class Leases:
             return None
         try:
             status = self._path.stat()
-            stamp, self._stamp = self._stamp, (status.st_mtime_ns, status.st_size)
-            current = parse(self._path.read_text(errors="replace")) if stamp != self._stamp else {}
+            stamp = (status.st_mtime_ns, status.st_size)
+            current = read_leases(self._path) if stamp != self._stamp else {}
+            self._stamp = stamp
         except OSError as error:
             if self._stamp != error.errno:
                 self._problems.report("lease_errors", f"cannot read {self._path}: {error.strerror}")
@@ -51,6 +91,6 @@ class Leases:
             return None
         if current.items() <= self.known.items():
             return None
-        moved = [ip for ip, lease in current.items() if self.known.get(ip, lease).mac != lease.mac]
+        moved = [address for address, lease in current.items() if self.known.get(address, lease).mac != lease.mac]
         self.known |= current
         return moved

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from edgeids_agent.devices.networks import own_addresses
-from edgeids_agent.incidents.allowlist import Rule
+from edgeids_agent.incidents.rules import Hosts, Rule
 from edgeids_streams.brokers.addresses import BrokerAddresses
 from edgeids_streams.brokers.interface import BrokerSettings
 from edgeids_streams.records.addresses import Networks
@@ -32,7 +32,11 @@ class OwnTraffic:
             self._servers = servers
             self._own = own
             self._rules = [
-                Rule(Networks(own), Networks(address for address, its_port in servers if its_port == port), port)
+                Rule(
+                    source=Hosts(Networks(own)),
+                    target=Hosts(Networks(address for address, its_port in servers if its_port == port)),
+                    ports=((port, port),),
+                )
                 for port in {port for _, port in servers}
             ]
         return self._rules

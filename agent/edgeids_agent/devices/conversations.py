@@ -1,0 +1,121 @@
+"""A batch of flows as each local host took part in it: as a client, or as a server that accepted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeids_streams.records import addresses
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import TCP, UDP, Flows, State
+
+FIRST_HIGH_PORT = 1024
+FIRST_EPHEMERAL_PORT = 32768
+DNS_PORT = 53
+NTP_PORT = 123
+WEB_PORTS = (80, 443)
+DHCP_PORTS = (67, 68, 546, 547)
+DISCOVERY_PORTS = (137, 138, 1900, 3702, 5353, 5355)  # NetBIOS, SSDP, WS-Discovery, mDNS and LLMNR.
+ECHO_TYPES = (0, 8, 128, 129)  # Of ICMP and ICMPv6.
+
+_GROUP_ADDRESSES = Networks(["224.0.0.0/3", "ff00::/8"])
+_IS_DISCOVERY_PORT = np.isin(np.arange(1 << 16), DISCOVERY_PORTS)
+_IS_DHCP_PORT = np.isin(np.arange(1 << 16), DHCP_PORTS)
+_IS_ECHO_TYPE = np.isin(np.arange(1 << 16), ECHO_TYPES)
+
+
+@dataclass(kw_only=True)
+class Conversations:
+    """Columns, in the flows' order. A flow between two local hosts has two rows."""
+
+    flow: np.ndarray  # Its row in the batch.
+    inbound: np.ndarray
+    own_is_source: np.ndarray  # As the flow's record has it.
+    own: np.ndarray
+    other: np.ndarray
+    other_is_local: np.ndarray
+    to_group: np.ndarray
+    protocol: np.ndarray
+    port: np.ndarray
+    start: np.ndarray
+    end: np.ndarray
+    answered: np.ndarray
+    bytes_sent: np.ndarray
+    bytes_received: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.flow)
+
+
+def is_to_group(flows: Flows, dst_local: np.ndarray) -> np.ndarray:
+    """Multicast, and what looks like a local broadcast."""
+    ends_in_255 = addresses.octets(flows.dst)[:, 15] == 255
+    return _GROUP_ADDRESSES.holds(flows.dst) | (ends_in_255 & dst_local & (flows.dst_packets == 0))
+
+
+def is_lone_reply(flows: Flows) -> np.ndarray:
+    """Replies whose requests were not seen. They say nothing of the host that stands as their client."""
+    return np.asarray(flows.continued & (flows.src_packets == 0))
+
+
+def is_background(flows: Flows, dst_local: np.ndarray, to_group: np.ndarray) -> np.ndarray:
+    """What any host sends now and then to whoever is there: DHCP, answers to discovery, ICMP other than echo."""
+    udp = flows.proto == UDP
+    discovery = _IS_DISCOVERY_PORT[flows.dport] | _IS_DISCOVERY_PORT[flows.sport]
+    stray_answer = (flows.dst_packets == 0) & (flows.dport >= FIRST_EPHEMERAL_PORT)
+    return (
+        is_lone_reply(flows)
+        | (to_group & ~udp)
+        | (udp & dst_local & ~to_group & (discovery | stray_answer))
+        | (udp & _IS_DHCP_PORT[flows.dport] & _IS_DHCP_PORT[flows.sport])
+        | (flows.is_icmp & ~_IS_ECHO_TYPE[flows.sport])
+    )
+
+
+def is_reversed(flows: Flows, src_local: np.ndarray, dst_local: np.ndarray) -> np.ndarray:
+    """Flows whose start was not seen, and whose record takes the server for the client."""
+    midstream = (flows.proto == TCP) & (flows.state == State.PARTIAL.value)
+    from_service_port = (flows.sport < FIRST_HIGH_PORT) & (flows.dport >= FIRST_HIGH_PORT)
+    from_ephemeral = flows.sport >= FIRST_EPHEMERAL_PORT
+    to_ephemeral = flows.dport >= FIRST_EPHEMERAL_PORT
+    from_outside = dst_local & ~src_local & (flows.dport >= FIRST_HIGH_PORT) & (to_ephemeral | ~from_ephemeral)
+    return (
+        (midstream & (from_service_port | from_outside))
+        | (midstream & dst_local & to_ephemeral & ~from_ephemeral)
+        | ((flows.proto == UDP) & from_service_port & dst_local)
+    )
+
+
+def conversations_of(flows: Flows, src_local: np.ndarray, dst_local: np.ndarray) -> Conversations:
+    to_group = is_to_group(flows, dst_local)
+    background = is_background(flows, dst_local, to_group)
+    backwards = is_reversed(flows, src_local, dst_local) & ~to_group
+    failed = flows.failed
+    # A host that only rejects a stray packet has had no conversation.
+    took_part = ~failed & (~backwards | (flows.dst_packets > 1))
+    sides = np.stack([src_local & ~background & (~backwards | took_part), dst_local & ~background & took_part], axis=1)
+    places = np.flatnonzero(sides)
+    flow = places >> 1
+    own_is_source = places & 1 == 0
+
+    def own_and_other(source: np.ndarray, destination: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        both = np.stack([source, destination], axis=1).reshape(2 * len(source), *source.shape[1:])
+        return both.take(places, axis=0), both.take(places ^ 1, axis=0)
+
+    own, other = own_and_other(flows.src, flows.dst)
+    bytes_sent, bytes_received = own_and_other(flows.src_bytes, flows.dst_bytes)
+    return Conversations(
+        flow=flow,
+        inbound=own_is_source == backwards[flow],
+        own_is_source=own_is_source,
+        own=own,
+        other=other,
+        other_is_local=np.where(own_is_source, (dst_local | to_group)[flow], src_local[flow]),
+        to_group=to_group[flow],
+        protocol=flows.proto[flow],
+        port=(np.where(backwards, flows.sport, flows.dport) * flows.has_ports)[flow],
+        start=flows.start[flow],
+        end=flows.end[flow],
+        answered=~failed[flow],
+        bytes_sent=bytes_sent,
+        bytes_received=bytes_received,
+    )

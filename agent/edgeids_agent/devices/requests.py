@@ -1,0 +1,134 @@
+"""What an operator can ask of a device: accept its changes, have it learn again, or name it."""
+
+import contextlib
+import math
+import re
+from typing import Literal
+
+import msgspec
+
+from edgeids_agent.devices.device import Device, Reported, Service, Standing
+from edgeids_agent.devices.site import Devices, Site
+from edgeids_streams.records import addresses
+from edgeids_streams.records.domains import registered_domain
+from edgeids_streams.runtime.errors import UserError
+
+_NAME = re.compile(r"[^\W\d][\w.-]{0,62}")
+_RESERVED_NAMES = ("local", "outside", "only", "deny")  # Words of the rules.
+
+
+class Request(msgspec.Struct, kw_only=True):
+    action: Literal["save", "accept", "relearn", "name"]
+    device: str = ""
+    gateway: str | None = None
+    name: str = ""
+    to: str | None = None
+    port: int | None = None
+
+
+class Answer(msgspec.Struct):
+    text: str = ""
+    failed: bool = False
+
+
+def find(devices: Devices, text: str, gateway: str | None = None) -> tuple[str, Device]:
+    """The gateway and the device for an address, a MAC or a name."""
+    found = [
+        (name, device)
+        for name, site in devices.sites.items()
+        if gateway in (None, name)
+        for device in _matching(site, text.strip())
+    ]
+    if not found:
+        raise UserError(f"no device has the address, MAC or name {text!r}; `edgeids devices list` shows them")
+    if len({name for name, _ in found}) > 1:
+        raise UserError(f"{text!r} is behind several gateways; give --gateway: {', '.join(dict(found))}")
+    if len(found) > 1:
+        choices = ", ".join(device.identity for _, device in found[:10])
+        raise UserError(f"{len(found)} devices call themselves {text!r}; give one of {choices}")
+    return found[0]
+
+
+def _matching(site: Site, text: str) -> list[Device]:
+    with contextlib.suppress(ValueError):
+        device = site.device_at(addresses.pack(text))
+        return [device] if device else []
+    return site.directory.called(text) if text else []
+
+
+def carry_out(site: Site, device: Device, request: Request) -> str:
+    """Raises UserError if it cannot be done."""
+    site.directory.urgent.add(device.row)
+    if request.action == "name":
+        return _name(site, device, request.name)
+    if request.action == "relearn":
+        return _relearn(site, device)
+    changes = [service for service in changes_of(site, device) if _is_chosen(site, service, request)]
+    if not changes and (request.to or request.port is not None):
+        raise UserError(f"{device.label} has no such change; `edgeids devices show` lists its services")
+    for service in changes:
+        accept(site, device, service)
+    return (
+        f"Accepted for {device.label}: {'; '.join(map(str, changes))}."
+        if changes
+        else f"{device.label} has no change to accept."
+    )
+
+
+def changes_of(site: Site, device: Device) -> list[Service]:
+    """The services that are no habit, or that have had a large upload."""
+    table = site.profiles.table
+    return [
+        service
+        for service, row in device.services.items()
+        if table.standing[row] != Standing.HABIT or table.large_upload[row] > table.peak_sent_in_an_hour[row]
+    ]
+
+
+def _is_chosen(site: Site, service: Service, request: Request) -> bool:
+    if request.port not in (None, service.port):
+        return False
+    if not request.to:
+        return True
+    destinations = [addresses.unpack(address) for peer in _matching(site, request.to) for address in peer.addresses]
+    try:
+        destinations.append(addresses.canonical(request.to))
+    except ValueError:
+        destinations.append(registered_domain(request.to.lower().rstrip(".")))
+    return service.destination in destinations
+
+
+def accept(site: Site, device: Device, service: Service) -> None:
+    table = site.profiles.table
+    row = device.services[service]
+    table.standing[row] = Standing.HABIT
+    table.is_accepted[row] = True
+    table.reported[row] = Reported.NOT_YET
+    table.peak_sent_in_an_hour[row] = max(table.peak_sent_in_an_hour[row], table.large_upload[row])
+
+
+def _relearn(site: Site, device: Device) -> str:
+    for service in list(device.services):
+        site.profiles.remove(device, service)
+    device.latest_additions = device.missing_domains = ()
+    device.variety = 0
+    table = site.directory.table
+    if table.first_seen[device.row] < math.inf:
+        table.first_seen[device.row] = table.last_seen[device.row] = site.now
+        table.settles_at[device.row] = site.now + site.limits.learn_seconds
+    table.general_purpose[device.row] = table.is_newcomer[device.row] = False
+    table.longest_gap[device.row] = 0
+    return f"{device.label} has forgotten its habits, and is learning again."
+
+
+def _name(site: Site, device: Device, name: str) -> str:
+    if name and (not _NAME.fullmatch(name) or name.lower() in _RESERVED_NAMES):
+        raise UserError(
+            f"{name!r} cannot be a name in rules: begin with a letter, go on with letters, digits, '.', '-' or '_', "
+            f"and avoid {', '.join(_RESERVED_NAMES)}"
+        )
+    for other in site.directory:
+        if name and other is not device and other.name.lower() == name.lower():
+            raise UserError(f"{other.identity} already has the name {other.name}")
+    device.name = name
+    return f"{device.identity} is now called {name}." if name else f"{device.identity} has no name now."
