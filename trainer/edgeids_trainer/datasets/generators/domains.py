@@ -31,8 +31,9 @@ class Stream:
 def _generator(draws: Draws, label: Callable[[], str]) -> Stream:
     known = ["com", "com", "com", "net", "net", "org", "eu", "co.uk", *CHEAP_SUFFIXES]
     suffixes = draws.sample(known, draws.choice([1, 1, 1, 2, 3, 5, 12]))
-    if draws.chance(0.08):
-        suffixes = ["ddns.net", "duckdns.org", "dyndns.org", "hopto.org"][: draws.randint(1, 4)]
+    if draws.chance(0.14):
+        free = ["ddns.net", "duckdns.org", "dyndns.org", "hopto.org"][: draws.randint(1, 4)]
+        suffixes = free + suffixes[: draws.choice([0, 2, 4])]
     head = "www." if draws.chance(0.05) else ""
     every_suffix = draws.chance(0.15)  # It tries one label under each suffix in turn.
     waiting: list[str] = []
