@@ -91,6 +91,10 @@ def question_parts(name: str) -> NameParts | None:
     parts = split_name(name)
     if not parts.is_listed and (len(parts.domain) > _MAX_PLAIN_DOMAIN or not name.rpartition(".")[2].isalpha()):
         return NameParts(subdomain=name, domain=NO_DOMAIN, is_listed=False, is_private=False)
+    if parts.subdomain and not parts.is_private and name_text.is_dynamic_dns(parts.domain):
+        # Not every such service is on the public suffix list, but its customers are as unrelated as any.
+        subdomain, _, customer = parts.subdomain.rpartition(".")
+        return NameParts(subdomain, f"{customer}.{parts.domain}", is_listed=True, is_private=True)
     return parts
 
 

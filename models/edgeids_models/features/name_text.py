@@ -7,7 +7,7 @@ so a feature means the same under every model.
 import re
 import zlib
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -69,6 +69,7 @@ def is_popular(domain: str) -> bool:
     return bool(position < len(popular) and popular[position] == wanted)
 
 
+@lru_cache(maxsize=1024)
 def is_dynamic_dns(domain: str) -> bool:
     return _DYNAMIC_DNS.search(domain) is not None
 
