@@ -16,6 +16,7 @@ import pytest
 from edgeids_streams.brokers.interface import BrokerSettings, Subscription
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.datasets import simulator
+from tests import packets
 from tests.builders import SCANNER, csv_text, ordinary, sweep, table, together, zeek_json
 from tests.services.brokers import PASSWORD, Bus, Mosquitto
 from tests.services.processes import EDGEIDS, ROOT, edgeids, lacking, need, run, until
@@ -58,8 +59,9 @@ def test_a_plain_install_scans_and_names_the_extras_that_it_lacks(way, log, tmp_
     assert json.loads(installed("scan", log).stdout.splitlines()[0])["src_ip"] == SCANNER
     assert "1 of 1" in installed("evaluate", log, "--benign", "--offender", SCANNER).stdout
     assert "`trainer` extra" in installed("train", log, "-o", "bundle").stderr
-    (tmp_path / "packets").write_bytes(bytes.fromhex("d4c3b2a1") + bytes(20))
-    assert "`capture` extra" in installed("scan", "packets").stderr
+    probes = [packets.tcp(SCANNER, 40000, f"198.18.0.{host}", 23, "S") for host in range(1, 121)]
+    (tmp_path / "packets").write_bytes(packets.ethernet_pcap(packets.timed(probes, gap=0.125)))
+    assert json.loads(installed("scan", "packets").stdout.splitlines()[0])["src_ip"] == SCANNER
     assert "`sdn` extra" in installed("respond", "openflow").stderr
 
 
@@ -129,7 +131,10 @@ def test_arm_gives_the_same_labels(arch, qemu, tmp_path):
 
 def test_systemd_accepts_the_units(tmp_path):
     need("systemd-analyze")
-    for unit in (CONFIG / "systemd").iterdir():
+    shutil.copytree(
+        CONFIG / "systemd", tmp_path / "edgeids-agent.service.d", ignore=shutil.ignore_patterns("*.service")
+    )
+    for unit in (CONFIG / "systemd").glob("*.service"):
         (tmp_path / unit.name).write_text(
             unit.read_text().replace("/opt/edgeids", str(Path(sys.executable).parents[1]))
         )

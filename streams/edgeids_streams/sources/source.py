@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from edgeids_streams.brokers.interface import FLOWS
 from edgeids_streams.formats.recognition import InputSpec
-from edgeids_streams.readers.reader import Batch
+from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems
 
@@ -31,6 +31,10 @@ class Source(ABC):
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._guarded, daemon=True)
 
+    def check(self) -> str | None:
+        """Called in place of `start`. Raises UserError for what would keep it from working, and may return a note."""
+        return None
+
     def start(self) -> None:
         self._thread.start()
 
@@ -50,7 +54,7 @@ class Source(ABC):
             self._context.inbox.wake(error)
 
     def _deliver(
-        self, batch: Batch, gateway: str = "", done: Callable[[], None] | None = None, wait: bool = True
+        self, batch: AnyBatch, gateway: str = "", done: Callable[[], None] | None = None, wait: bool = True
     ) -> None:
         if len(batch):
             self.heard = time.monotonic()
