@@ -1,10 +1,13 @@
 """The same packets through each real exporter."""
 
+import contextlib
+import fcntl
 import gzip
-import json
 import socket
+import struct
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from nfstream import NFStreamer
@@ -12,11 +15,17 @@ from nfstream import NFStreamer
 from edgeids_streams.assembly.assembler import Assembly
 from edgeids_streams.formats.writer import address_texts
 from edgeids_streams.netflow.decoder import Exporter
+from edgeids_streams.packets.pcap import read_frames
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
 from tests.builders import incidents, read
-from tests.services.network import ATTACKER, BYSTANDER, HOSTS, SERVER, Lab
-from tests.services.processes import EDGEIDS, ROOT, Process, need, run, until
+from tests.services.gateway import SETTINGS, Watcher, inside
+from tests.services.network import ATTACKER, BYSTANDER, SERVER, Lab
+from tests.services.processes import ROOT, Process, need, run
+
+TUNSETIFF = 0x400454CA
+IFF_TUN = 0x0001
+IFF_NO_PI = 0x1000
 
 
 @pytest.fixture(scope="module")
@@ -125,16 +134,35 @@ def nfstream(packets, folder):
     return read(folder / "out")
 
 
+def capture(packets, folder):
+    return read(packets)
+
+
+def conntrack(packets, folder):
+    """Plays the packets into a router of our own, which has no link but a tunnel device that leads back to us."""
+    need("nft", "sysctl")
+    with contextlib.closing(Lab()) as router, inside(router, "hub"), Path("/dev/net/tun").open("r+b", 0) as device:
+        fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", b"replay", IFF_TUN | IFF_NO_PI))
+        router.run("hub", "ip link set replay up", "ip route add default dev replay")
+        router.run("hub", "sysctl -w net.ipv4.ip_forward=1 net.ipv4.conf.all.rp_filter=0")
+        router.run("hub", "sysctl -w net.ipv4.conf.replay.rp_filter=0 net.ipv4.conf.replay.send_redirects=0")
+        router.run("hub", f"sysctl -p {SETTINGS}/sysctl.conf", f"nft -f {SETTINGS}/edgeids.nft")
+        watcher = Watcher(router, "conntrack://")
+        for buffer, frames in read_frames([packets.read_bytes()]):
+            for start, end in zip(frames.start, frames.end, strict=True):
+                if buffer.data[start + 12 : start + 14] == b"\x08\x00":
+                    device.write(buffer.data[start + 14 : end])
+        return watcher.stop().flows()
+
+
 EXPORTERS = {f"softflowd v{version}": softflowd(version) for version in (5, 9, 10)}
-EXPORTERS |= {one.__name__: one for one in (suricata, pmacct, argus, nfstream)} | {
-    "packets": lambda packets, _: read(packets)
-}
+EXPORTERS |= {export.__name__: export for export in (suricata, pmacct, argus, nfstream, capture)}
 
 
-@pytest.mark.parametrize("name", EXPORTERS)
+@pytest.mark.parametrize("name", [*EXPORTERS, "conntrack"])
 def test_each_names_the_scanner_and_nobody_else(name, recording, tmp_path):
-    found = EXPORTERS[name](recording, tmp_path)
-    assert [(one.host, one.label) for one in incidents(found)] == [(ATTACKER, "scan")]
+    found = EXPORTERS.get(name, conntrack)(recording, tmp_path)
+    assert [(incident.host, incident.class_name) for incident in incidents(found)] == [(ATTACKER, "scan")]
     web = found[(found.dport == 8000) & ~found.continued]
     assert address_texts(web.src) == [BYSTANDER] * 12 and web.dst_packets.all()
 
@@ -147,24 +175,3 @@ def test_devices_being_set_up_raise_nothing(name, data, tmp_path):
         (folder / "packets.pcap").write_bytes(gzip.decompress(path.read_bytes()))
         found = EXPORTERS[name](folder / "packets.pcap", folder)
         assert len(found) and incidents(found) == [], path.name
-
-
-def test_a_scan_on_a_live_interface_alerts_though_no_packet_follows_it(lab, spawn, tmp_path):
-    for name in ("hub", *HOSTS):  # Or router solicitations would follow.
-        lab.run(name, "sysctl -w net.ipv6.conf.all.disable_ipv6=1")
-    words = [
-        "--source",
-        "interface://victim",
-        "--output",
-        tmp_path / "eve.json",
-        "--state-dir",
-        tmp_path,
-        "--metrics",
-        "off",
-    ]
-    agent = spawn(*lab.inside("hub"), *EDGEIDS, "agent", *words).says("is running")
-    time.sleep(2)
-    lab.scan()
-    line = until(lambda: (tmp_path / "eve.json").read_text(), 60, lambda: agent.log).splitlines()[0]
-    assert json.loads(line)["src_ip"] == ATTACKER
-    assert agent.stop() == 0

@@ -73,12 +73,12 @@ def _source(settings: AgentSettings, url: str) -> str | None:
     expected = Scorer(Bundle.load(settings.detection.model)).expects(settings.expected)
     if "://" in url:
         try:
-            open_source(url, SourceContext(settings.name, expected, Inbox(), Problems()), None, settings.exporter)
+            context = SourceContext(settings.name, expected, Inbox(), Problems())
+            return open_source(url, context, None, settings.exporter).check()
         except UserError as error:
             if "already in use" not in str(error):
                 raise
             return "the port is in use, which is right only if the agent is running"
-        return None
     if not Path(url).exists():
         return "it is not there yet, and the agent will wait for it"
     return check_log(url, expected, needs_flows=len(settings.source) == 1)

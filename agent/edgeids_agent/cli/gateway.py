@@ -32,7 +32,7 @@ def scan(**settings: Any) -> None:
     "--source",
     multiple=True,
     metavar="URL",
-    help="A file to follow, netflow://HOST:PORT, interface://NAME or a broker.",
+    help="A file to follow, conntrack://, netflow://HOST:PORT, interface://NAME, names://INTERFACE or a broker.",
 )
 @setting(
     "--exporter",
