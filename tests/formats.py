@@ -3,7 +3,7 @@
 import struct
 from datetime import UTC, datetime
 
-from edgeids_streams.formats.writer import address_texts, json_lines
+from edgeids_streams.formats.writer import json_lines
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import State
 from tests.builders import csv_text, json_text, zeek_json, zeek_tsv
@@ -13,7 +13,9 @@ _BITS = {"F": 1, "S": 2, "R": 4, "P": 8, "A": 16}
 
 
 def _rows(batch, link=0):
-    columns = {name: address_texts(one) if one.ndim > 1 else one.tolist() for name, one in vars(batch).items()}
+    columns = {
+        name: addresses.texts(column) if column.ndim > 1 else column.tolist() for name, column in vars(batch).items()
+    }
     for values in zip(*columns.values(), strict=True):
         row = dict(zip(columns, values, strict=True))
         row["end"], row["name"] = row["start"] + row["duration"], {6: "tcp", 17: "udp"}.get(row["proto"], "icmp")
@@ -73,6 +75,23 @@ def suricata(batch):
 
     return json_text(
         [{"timestamp": _iso(0), "event_type": "stats", "stats": {"flow": {}}}, *map(record, _rows(batch, 14))]
+    )
+
+
+def suricata_netflow(batch):
+    return json_text(
+        {"timestamp": _iso(row["end"]), "event_type": "netflow", "proto": row["name"].upper()}
+        | _named(row, src_ip="src", src_port="sport", dest_ip="dst", dest_port="dport")
+        | {
+            "netflow": {
+                "pkts": row["src_packets"],
+                "bytes": row["src_bytes"] + 14 * row["src_packets"],
+                "start": _iso(row["start"]),
+                "end": _iso(row["end"]),
+            },
+            "tcp": {"tcp_flags": f"{bits(row['flags']):02x}"},
+        }
+        for row in one_way(batch)
     )
 
 
@@ -208,5 +227,5 @@ WRITERS = {
     "zeek json": lambda batch: zeek_json(batch).decode(),
     "zeek tsv": lambda batch: zeek_tsv(batch).decode(),
     "edgeids": lambda batch: b"\n".join([*json_lines(batch), b""]).decode(),
-    **{one.__name__: one for one in (suricata, argus, nfstream, nfdump_csv, nfdump_json, pmacct, goflow2)},
+    **{write.__name__: write for write in (suricata, argus, nfstream, nfdump_csv, nfdump_json, pmacct, goflow2)},
 }

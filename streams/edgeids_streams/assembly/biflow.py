@@ -33,10 +33,9 @@ class BiflowMatcher:
         if not len(records):
             return
         keys = np.array(records.endpoint_keys())
-        if drop_duplicates:
-            first_seen = ~self._is_duplicate(records, keys)
-            records = records[first_seen]
-            keys = keys[:, first_seen]
+        kept = ~self._is_duplicate(records, keys) if drop_duplicates else np.ones(len(records), bool)
+        records = records[kept]  # A copy, which pairing may write to.
+        keys = keys[:, kept]
         self._waiting = Records.join([self._waiting, records]) if self._waiting else records
         self._keys = np.concatenate([self._keys, keys], axis=1)
         self._arrived = np.concatenate([self._arrived, np.full(len(records), now)])

@@ -58,7 +58,7 @@ class UnseenReplies:
         unknown = (records.sampling > 1) & (records.src_packets < MIN_SAMPLES) | self.one_direction
         if (unknown := unknown & lone).any():
             # An attempt that was never accepted shows by itself, since its sender never acknowledged anything.
-            accepted = np.where(records.flags > SYN, records.flags & ACK != 0, _has_payload(records))
+            accepted = np.where(records.flags > SYN, records.flags & ACK != 0, ~_sized_as_syns(records))
             unseen |= unknown & (~tcp | accepted) & ~addresses.is_group(records.dst)
         rows = np.flatnonzero(unseen)
         if not len(rows):
@@ -79,6 +79,12 @@ def _has_handshake_and_data(records: Records) -> np.ndarray:
     flags = np.maximum(records.flags, 0)
     established = (flags & (SYN | ACK) == SYN | ACK) & (flags & (PSH | FIN) != 0)
     return established & (records.src_packets >= MIN_CONNECTION_PACKETS)
+
+
+def _sized_as_syns(records: Records) -> np.ndarray:
+    """Repeated SYNs are small, and all of one size unless they are few."""
+    same_size = records.src_bytes % np.maximum(records.src_packets, 1) == 0
+    return ~_has_payload(records) & (same_size | (records.src_packets <= MIN_CONNECTION_PACKETS))
 
 
 def _has_payload(records: Records) -> np.ndarray:

@@ -4,7 +4,7 @@ from edgeids_streams.formats.format import Format
 
 GOFLOW2 = Format(
     name="goflow2",
-    marks=("src_addr dst_addr time_flow_start_ns|time_received_ns|TimeFlowStart|TimeReceived",),
+    marks=("src_addr dst_addr time_flow_start_ns|time_received_ns|TimeFlowStartMs|TimeFlowStart|TimeReceived",),
     fields={
         "sampling": "sampling_rate",
         "start": "time_flow_start_ns TimeFlowStartMs TimeFlowStart time_received_ns TimeReceived",

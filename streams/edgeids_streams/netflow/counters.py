@@ -69,7 +69,7 @@ class Counters:
         new_counts = np.where(is_total, np.maximum(counts - reported, 0), counts)
         for name, column in zip(VOLUMES, update.unsort(new_counts), strict=True):
             setattr(records, name, column.astype(np.float64))
-        records.is_attempt = records.is_attempt & ~update.unsort(same_flow)
+        records.is_attempt = records.is_attempt & ~update.unsort(reported.any(axis=0))
 
 
 def _estimate_packets(records: CountedRecords) -> None:

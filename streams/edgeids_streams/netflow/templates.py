@@ -30,9 +30,12 @@ class Template(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _fixed_part(self) -> "Template | None":
-        """The template without its text and its fields of variable length, if it has any."""
-        kept = tuple(field for field in self.fields if field[1] != VARIABLE_LENGTH and field[0] not in iana.TEXTS)
-        return Template(kept or ((iana.PADDING, 1),), self.options) if len(kept) < len(self.fields) else None
+        """The template with no bytes for its text and its fields of variable length, if it has any."""
+        fields = tuple((element, 0 if _is_set_aside(element, size) else size) for element, size in self.fields)
+        if fields == self.fields:
+            return None
+        has_bytes = any(size for _, size in fields)
+        return Template(fields if has_bytes else (*fields, (iana.PADDING, 1)), self.options)
 
     def fits(self, body: bytes) -> bool:
         """Whether a set could be of this template: whole records, and no more than padding after them."""
@@ -65,6 +68,10 @@ class Template(msgspec.Struct, frozen=True, dict=True):
         if at > len(body):
             raise ValueError("a record runs past the end of its set")
         return fixed, bytes(records).ljust(len(texts) * fixed.size, b"\0"), texts
+
+
+def _is_set_aside(element: int, size: int) -> bool:
+    return size == VARIABLE_LENGTH or element in iana.TEXTS
 
 
 def _variable_length(body: bytes, at: int) -> tuple[int, int]:

@@ -1,180 +1,178 @@
-"""NetFlow and IPFIX datagrams, and the way from one-way records to flows."""
+"""NetFlow and IPFIX datagrams, as the standards describe them."""
 
 import struct
 
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from edgeids_streams.assembly import biflow as pairing
 from edgeids_streams.assembly.assembler import Assembly
-from edgeids_streams.formats.writer import address_texts
-from edgeids_streams.netflow import sessions as netflow
+from edgeids_streams.netflow import iana, sessions
 from edgeids_streams.netflow.decoder import Exporter
 from edgeids_streams.netflow.templates import TemplateCache
-from edgeids_streams.records.addresses import pack
-from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.addresses import pack, texts
+from edgeids_streams.records.names import Lookup, ServerName
 from edgeids_streams.runtime.problems import Problems
-from tests.builders import START, ordinary, same_flows, sweep, together
+from tests.builders import ordinary, same_flows, sweep, together
+from tests.datagrams import (
+    CLIENT,
+    NOW,
+    SERVER,
+    a_set,
+    collected,
+    data,
+    datagram,
+    flows_of,
+    ipfix,
+    record,
+    reply,
+    summary,
+    template,
+)
 from tests.formats import netflow5
 
-NOW = int(START)
-CLIENT, SERVER = "10.0.0.5", "203.0.113.9"
-FIELDS = [(8, 4), (12, 4), (7, 2), (11, 2), (4, 1), (6, 1), (2, 4), (1, 4), (152, 8), (153, 8)]
+REVERSE = 29305
+NTOP = 35632
+CESNET = 8057
+PLAIN = record()
+REORDERED = dict(reversed(record(src="10.0.0.6", packets=20).items()))
 
 
-def a_set(kind, body):
-    return struct.pack("!HH", kind, len(body) + 4) + body
+@pytest.fixture
+def problems():
+    return Problems()
 
 
-def ipfix(*sets, domain=1):
-    return struct.pack("!HHIII", 10, 16 + sum(map(len, sets)), NOW, 0, domain) + b"".join(sets)
-
-
-def template(fields=FIELDS, number=256, kind=2):
-    specifiers = (
-        struct.pack("!HH", *one) if len(one) == 2 else struct.pack("!HHI", 0x8000 | one[0], *one[1:]) for one in fields
-    )
-    return a_set(kind, struct.pack("!HH", number, len(fields)) + b"".join(specifiers))
-
-
-def record(src=CLIENT, dst=SERVER, sport=50000, dport=443, proto=6, flags=0x1B, packets=10, start=0, end=1):
-    ends = b"".join(pack(one)[12 * ("." in one) :] for one in (src, dst))
-    return ends + struct.pack(
-        "!HHBBIIQQ", sport, dport, proto, flags, packets, 100 * packets, (NOW + start) * 1000, (NOW + end) * 1000
-    )
-
-
-def reply(**given):
-    return record(**{"src": SERVER, "dst": CLIENT, "sport": 443, "dport": 50000, "packets": 7} | given)
-
-
-def assembled(*rounds, exporter=None):
-    """Each round is datagrams, after which nothing waits for a reply any longer."""
-    exporter, assembly, parts = exporter or Exporter("test", Problems()), Assembly(), [Flows.empty()]
-    for datagrams in rounds:
-        if records := exporter.decode(datagrams):
-            parts += [assembly.add(records), assembly.release(0)]
-    return Flows.join(parts)
-
-
-def of(*records):
-    return [ipfix(template(), a_set(256, b"".join(records)))]
-
-
-def summary(found):
-    return list(zip(address_texts(found.src), found.src_packets, found.dst_packets, found.continued, strict=True))
+@pytest.fixture
+def exporter(problems):
+    return Exporter("the exporter", problems)
 
 
 @pytest.mark.parametrize("uptime", [10**6, 500], ids=["plain", "across the uptime's wrap"])
 def test_version_5(uptime):
     traffic = together(ordinary(50), sweep(count=40))
-    same_flows(assembled(list(netflow5(traffic, uptime))), traffic)
+    same_flows(collected(list(netflow5(traffic, uptime))), traffic)
 
 
 def test_version_9_with_a_sampling_option():
     header = struct.pack("!HHIIII", 9, 3, 90_000, NOW, 0, 7)
     options = a_set(1, struct.pack("!7H2x", 300, 4, 4, 1, 4, 34, 4)) + a_set(300, struct.pack("!II", 0, 100))
-    data = a_set(256, record()[:-16] + struct.pack("!II2x", 80_000, 85_000))
-    found = assembled([header + options + template([*FIELDS[:-2], (22, 4), (21, 4)], kind=0) + data])
+    by_uptime = dict(list(PLAIN.items())[:-2]) | {iana.START_UPTIME: 80_000, iana.END_UPTIME: 85_000}
+    found = collected([header + options + template(by_uptime, set_id=0) + data(by_uptime)])
     assert (found.src_packets[0], found.src_bytes[0], found.start[0], found.duration[0]) == (1000, 100_000, NOW - 10, 5)
 
 
 def test_enterprise_variable_length_and_two_way_fields_over_ipv6():
-    fields = [(27, 16), (28, 16), *FIELDS[2:], (99, 65535, 9), (2, 3, 29305), (8, 4, 9)]
-    tails = [b"\x02hi", b"\xff" + struct.pack("!H", 300) + bytes(300)]
-    body = b"".join(
-        record("fd00::1", "2001:db8::2", sport=50000 + len(tail)) + tail + b"\0\0\x07" + bytes(4) for tail in tails
-    )
-    assert summary(assembled([ipfix(template(fields), a_set(256, body))])) == [("fd00::1", 10, 7, False)] * 2
+    records = [
+        record("fd00::1", "2001:db8::2", sport=50000 + len(text)) | {(9, 99): text, (REVERSE, 2): 7, (9, 8): 1}
+        for text in (b"hi", bytes(300))
+    ]
+    assert summary(flows_of(*records)) == [("fd00::1", 10, 7, False)] * 2
 
 
-def test_data_waits_for_its_template_which_is_kept_across_restarts_and_for_each_domain():
-    first, data = Exporter("test", Problems()), a_set(256, record())
-    assert len(assembled([ipfix(data)], [ipfix(template())], exporter=first)) == 1
-    again = Exporter(
-        "test", Problems(), msgspec.json.decode(msgspec.json.encode(first.sessions.cache), type=TemplateCache)
-    )
-    assert len(assembled([ipfix(data), ipfix(data, domain=2)], exporter=again)) == 1
+def test_data_waits_for_its_template_and_is_reported_meanwhile(exporter, problems):
+    assert exporter.decode([ipfix(data(PLAIN))]) is None
+    assert exporter.decode_overdue(60) is None and not problems.counts
+    assert exporter.decode_overdue(0) is None
+    assert "template 256" in problems.first["sets_without_template"]
+    assert len(exporter.decode([ipfix(template(PLAIN))])) == 1
+    assert not exporter.sessions.waiting
 
 
-def test_templates_and_waiting_data_are_bounded():
-    exporter = Exporter("test", problems := Problems())
-    exporter.decode([ipfix(template(number=256 + at)) for at in range(netflow.MAX_TEMPLATES + 9)])
-    exporter.decode([ipfix(a_set(9999, bytes(60_000)))] * 20 + [ipfix(template([(1, 1)] * 300))])
-    assert len(exporter.sessions.cache.templates) == netflow.MAX_TEMPLATES
+def test_templates_are_kept_across_restarts_for_each_domain(exporter):
+    exporter.decode([ipfix(template(PLAIN))])
+    cache = msgspec.json.decode(msgspec.json.encode(exporter.sessions.cache), type=TemplateCache)
+    restarted = Exporter("the exporter", Problems(), cache)
+    assert len(restarted.decode([ipfix(data(PLAIN)), ipfix(data(PLAIN), domain=2)])) == 1
+
+
+def test_two_programs_on_one_host_may_use_one_template_id(exporter):
+    datagrams = [ipfix(template(PLAIN)), ipfix(data(REORDERED)), ipfix(template(REORDERED)), ipfix(data(PLAIN))]
+    found = exporter.decode(datagrams, ports=[1001, 1002, 1002, 1001])
+    assert (texts(found.src), found.src_packets.tolist()) == (["10.0.0.6", CLIENT], [20, 10])
+
+
+def test_an_exporter_that_only_changed_its_port_is_read_with_its_old_template(exporter, problems):
+    exporter.decode([ipfix(template(PLAIN)), ipfix(data(PLAIN)), ipfix(data(PLAIN))], ports=[1001, 1001, 1002])
+    assert texts(exporter.decode_overdue(0).src) == [CLIENT]
+    assert len(exporter.decode([ipfix(data(PLAIN))], ports=[1002])) == 1
+    assert not problems.counts
+
+
+def test_the_template_of_a_session_that_still_sends_is_not_lent(exporter, problems):
+    exporter.decode([ipfix(template(PLAIN)), ipfix(data(REORDERED)), ipfix(data(PLAIN))], ports=[1001, 1002, 1001])
+    assert exporter.decode_overdue(0) is None
+    assert problems.counts == {"sets_without_template": 1}
+
+
+def test_templates_that_release_0_1_0_stored_are_used(exporter):
+    exporter.decode([ipfix(template(PLAIN))])
+    cache = TemplateCache({"10/1/256": next(iter(exporter.sessions.cache.templates.values()))})
+    upgraded = Exporter("the exporter", Problems(), cache)
+    upgraded.decode([ipfix(data(PLAIN))], ports=[1001])
+    assert texts(upgraded.decode_overdue(0).src) == [CLIENT]
+
+
+def test_templates_and_waiting_data_are_bounded(exporter, problems):
+    exporter.decode([ipfix(template(PLAIN, 256 + number)) for number in range(sessions.MAX_TEMPLATES + 9)])
+    exporter.decode([ipfix(a_set(9999, bytes(60_000)))] * 20 + [ipfix(template(dict.fromkeys(range(300), 0)))])
+    assert len(exporter.sessions.cache.templates) == sessions.MAX_TEMPLATES
     assert problems.counts == {"dropped_templates": 9, "dropped_sets": 12, "bad_records": 1}
 
 
-def test_fuzzed_datagrams_cause_no_crash():
-    rng, exporter, assembly = np.random.default_rng(1), Exporter("test", problems := Problems()), Assembly()
+def test_sflow_is_named(exporter, problems):
+    exporter.decode([struct.pack("!7I", 5, 1, 0, 0, 0, 0, 0)])
+    assert "sFlow" in problems.first["bad_records"]
+
+
+def test_a_probes_names_and_macs(exporter):
+    dns = {(NTOP, 205): b"Cam.Example.", (NTOP, 207): 1, (NTOP, 208): 0, (NTOP, 398): b"192.0.2.7/A;x.example/CNAME"}
+    records = [
+        record(dport=53, proto=17) | dns,
+        reply(sport=53, proto=17) | dns,
+        record(start=1) | {(CESNET, 808): b"api.example", iana.SRC_MAC: 0x020000000005},
+        record(dport=80, start=2) | {460: b"www.example:80"},
+    ]
+    exporter.decode([datagram(*records)])
+    names = exporter.take_names()
+    client = pack(CLIENT)
+    server = pack(SERVER)
+    assert names.lookups == [
+        Lookup(
+            time=NOW,
+            client=client,
+            resolver=server,
+            name="cam.example",
+            query_type=1,
+            response_code=0,
+            answers=(pack("192.0.2.7"),),
+        )
+    ]
+    assert names.server_names == [
+        ServerName(time=NOW + 1, client=client, server=server, port=443, name="api.example"),
+        ServerName(time=NOW + 2, client=client, server=server, port=80, name="www.example"),
+    ]
+    assert [(claim.address, claim.mac) for claim in names.claims] == [(client, "02:00:00:00:00:05")]
+
+
+def test_fuzzed_datagrams_cause_no_crash(exporter, problems):
+    rng = np.random.default_rng(1)
+    assembly = Assembly()
     options = a_set(3, struct.pack("!7H", 300, 2, 1, 302, 4, 160, 8)) + a_set(300, bytes(12))
+    event = record(packets=None) | {233: 2, 231: 900, 232: 80, 225: SERVER, 226: CLIENT, 323: NOW * 1000}
+    named = record(proto=1) | {(NTOP, 205): b"a.example", 460: b"b", 56: 2, 23: 5, 24: 1, 34: 10, 32: 2048}
     seeds = [
-        *of(record(), reply()),
-        ipfix(options, template([*FIELDS, (99, 65535)]), a_set(256, record() + b"\x01x")),
+        datagram(record(), reply()),
+        datagram(event, record(packets=None) | {85: 900, 86: 9}),
+        ipfix(options, template(named), data(named)),
         next(netflow5(sweep(count=3))),
     ]
-    for turn in range(3000):
-        broken = np.frombuffer(seeds[turn % 3], np.uint8).copy()
+    for turn in range(2000):
+        broken = np.frombuffer(seeds[turn % len(seeds)], np.uint8).copy()
         broken[rng.integers(len(broken), size=3)] = rng.choice([0, 1, 255, rng.integers(256)], 3)
-        if records := exporter.decode([broken[: rng.integers(2 * len(broken))].tobytes()]):
-            assert np.isfinite(assembly.add(records).end).all()
-    assert problems.counts["bad_records"] > 500
-
-
-def test_a_flow_on_two_interfaces_counts_once():
-    assert summary(assembled(of(record(), reply(), record(), reply()))) == [(CLIENT, 10, 7, False)]
-
-
-def test_the_inside_address_is_used_behind_nat():
-    outbound, inbound = (
-        record() + bytes(6),
-        reply(dst="198.51.100.1", dport=61000) + pack(CLIENT)[12:] + struct.pack("!H", 50000),
-    )
-    found = assembled([ipfix(template([*FIELDS, (226, 4), (228, 2)]), a_set(256, outbound + inbound))])
-    assert summary(found) == [(CLIENT, 10, 7, False)]
-
-
-def test_a_servers_lone_replies_are_no_scan():
-    found = assembled(of(*(reply(dst=f"10.0.0.{at}") for at in range(1, 30))))
-    assert set(address_texts(found.dst)) == {SERVER} and found.dst_packets.all()
-
-
-def test_a_scan_from_a_service_port_is_not_turned_about():
-    assert summary(assembled(of(record(sport=53, dport=8000, flags=2, packets=1)))) == [(CLIENT, 1, 0, False)]
-
-
-def test_a_late_reply_and_interim_records_go_on_with_their_flow():
-    later = {"flags": 0x18, "start": 60, "end": 120}
-    found = assembled(
-        of(record(flags=0x1A, end=60)), of(reply(flags=0x1A, end=60)), of(reply(**later), record(**later))
-    )
-    assert summary(found) == [(CLIENT, 10, 10, False), (CLIENT, 10, 7, True), (CLIENT, 20, 14, True)]
-    assert (found.start[-1], found.duration[-1]) == (NOW, 120)
-
-
-def test_a_ping_is_paired_with_its_reply():
-    found = assembled(of(reply(proto=1, sport=0, dport=0, flags=0), record(proto=1, sport=0, dport=8 << 8, flags=0)))
-    assert summary(found) == [(CLIENT, 10, 7, False)] and found.sport[0] == 8
-
-
-def test_waiting_records_are_bounded():
-    records = Exporter("test", Problems()).decode(list(netflow5(sweep(count=3 * pairing.MAX_WAITING, gap=0.001))))
-    assembly = Assembly()
-    assert len(assembly.add(records)) == 2 * pairing.MAX_WAITING and assembly.waiting == pairing.MAX_WAITING
-
-
-@given(
-    st.lists(st.tuples(st.booleans(), st.integers(50000, 50003), st.integers(0, 40)), min_size=1, max_size=40),
-    st.integers(1, 9),
-)
-def test_pairing_does_not_depend_on_batches(parts, step):
-    made = [
-        (reply(dport=port, start=at, end=at) if back else record(sport=port, start=at, end=at))
-        for back, port, at in parts
-    ]
-    records, assembly = Exporter("test", Problems()).decode(of(*made)), Assembly()
-    pieces = [assembly.add(records[at : at + step]) for at in range(0, len(records), step)]
-    same_flows(Flows.join([*pieces, assembly.release(0)]), assembled(of(*made)))
+        cut = broken[: rng.integers(3 * len(broken))].tobytes()
+        for records in filter(None, [exporter.decode([cut], [turn % 3]), exporter.decode_overdue(0)]):
+            flows = assembly.add(records)
+            assert np.isfinite([flows.end, flows.src_bytes, flows.dst_bytes]).all()
+            assert (flows.src_packets >= 0).all() and (flows.dst_bytes >= 0).all()
+    assert problems.counts["bad_records"] > 300
