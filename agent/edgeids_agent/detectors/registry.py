@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 
 from edgeids_agent.detectors.arp import ArpDetector
+from edgeids_agent.detectors.beacons import BeaconDetector
 from edgeids_agent.detectors.deviations import DeviationDetector
+from edgeids_agent.detectors.dns import DnsTunnelDetector, GeneratedDomainsDetector
+from edgeids_agent.detectors.flow_tunnels import FlowTunnelDetector
 from edgeids_agent.detectors.flows import FlowDetector
 from edgeids_agent.detectors.interface import Detector, DetectorContext, ModelDetector
 from edgeids_agent.detectors.notices import NoticeDetector
@@ -28,6 +31,10 @@ MODEL_DETECTORS: dict[str, type[ModelDetector]] = {"flows": FlowDetector, "table
 DETECTORS: tuple[type[Detector], ...] = (
     PolicyDetector,
     ArpDetector,
+    BeaconDetector,
+    DnsTunnelDetector,
+    GeneratedDomainsDetector,
+    FlowTunnelDetector,
     DeviationDetector,  # After all that can flag a flow.
     NoticeDetector,
 )

@@ -51,7 +51,7 @@ def _as_seen(draws: Draws, conversation: Conversation, *, hostile: bool) -> dict
     # A harmless habit is mostly older than the agent. So is its look-up, which a device may never repeat.
     already_running = draws.chance(0.3 if hostile else 0.55)
     lead_seconds = draws.uniform(0, max(period, 1)) if already_running else draws.log_uniform(10, 400_000)
-    lookup_share = 0.7 if already_running else 0.985
+    lookup_share = 0.7 if already_running else 0.993
     if conversation.held_packets and already_running:
         lookup_share = 0.1
     has_name = conversation.name is not None

@@ -114,7 +114,7 @@ def _vendor_name(draws: Draws, port: int) -> str | None:
     if kind == "host":
         return f"{draws.host()}.{draws.company_domain(0.5)}"
     if kind == "bare":
-        return draws.company_domain(0.65)
+        return draws.attacker_domain() if draws.chance(0.08) else draws.company_domain(0.65)  # Somebody's own server.
     return {"cloud": draws.cloud_name(), "dynamic": draws.dynamic_name()}.get(kind)
 
 
@@ -138,7 +138,7 @@ def cloud_polling(draws: Draws) -> Conversation:
     period = draws.choice(_ROUND_PERIODS) if draws.chance(0.75) else draws.log_uniform(10, 20_000)
     if draws.chance(0.08 if port == 80 else 0.008):  # Weather stations and power meters report without a rest.
         period = draws.uniform(2, 10)
-    jitter = draws.uniform(0.05, 0.6) if draws.chance(0.1) else 0
+    jitter = draws.uniform(0.05, 0.6) if draws.chance(0.25) else 0
     return _exchange(draws, _timer(draws, period, jitter), port, _vendor_name(draws, port), hostile=False)
 
 

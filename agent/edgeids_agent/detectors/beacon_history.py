@@ -1,0 +1,161 @@
+"""Keeps the latest answered TCP connections of each client to each service, and says when one is due a score."""
+
+import math
+from bisect import bisect_right
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from edgeids_agent.detectors.companion import Host
+from edgeids_agent.detectors.fair_cache import FairCache
+from edgeids_models.features.beacons import CHECKPOINTS, MIN_HELD_SECONDS, WINDOW, Connections, ports_in
+from edgeids_streams.records import addresses
+from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.flows import TCP, Flows, State
+from edgeids_streams.records.hash_table import address_key, mix
+
+MAX_CONVERSATIONS = 16_384
+_TCP_HEADERS = 52  # With timestamps, over IPv4.
+_IPV6_EXTRA = 20
+_HELD_STEP = 4  # A held connection is scored again when it has lasted so many times as long.
+_CONNECTION = np.dtype([("start", "<f8"), ("duration", "<f4"), ("sent", "<f4"), ("received", "<f4")])
+_NO_CONNECTION = np.full(1, np.nan, _CONNECTION).tobytes()
+_HISTORY_BYTES = WINDOW * _CONNECTION.itemsize
+
+# Polling is what a LAN is for, and most devices hold a connection to the web. Neither says anything by itself.
+_WATCHED_NEARBY = ports_in("port_http", "port_https", "port_other_web", "port_attack_tool")
+_NEVER_HELD = ports_in("port_http", "port_https", "port_service")
+
+
+class Conversation(Struct, array_like=True, gc=False):
+    first_start: float
+    connections: int = 0
+    history: bytes = b""  # The latest connections, packed.
+    next_held_seconds: float = MIN_HELD_SECONDS
+    score: float = 0.0  # At its last checkpoint.
+    incident_key: int = 0  # While it is flagged.
+    reported: int = 0  # How many of its connections that incident has counted.
+
+
+class Checkpoint(NamedTuple):
+    """A conversation as it stood after one row of the batch."""
+
+    row: int
+    conversation: Conversation
+    connections: int
+    history: bytes
+    is_held: bool = False
+
+
+class Progress(NamedTuple):
+    checkpoints: list[Checkpoint]  # In the order of their rows.
+    last_rows: list[tuple[Conversation, int]]  # Of those that were flagged, or reached a checkpoint.
+
+
+def in_same_range(flows: Flows) -> np.ndarray:
+    """Both ends are in one /8, as in each private range; for IPv6, in one /48."""
+    src = addresses.octets(flows.src)
+    dst = addresses.octets(flows.dst)
+    same_site = (flows.src[:, 0] ^ flows.dst[:, 0]) << np.uint64(16) == 0
+    return np.where(addresses.is_v4(flows.src), src[:, 12] == dst[:, 12], same_site)
+
+
+def watched(flows: Flows, local: Networks) -> Flows:
+    """The flows that could be a local host's calls home."""
+    flows = flows[(flows.proto == TCP) & (flows.dst_packets > 0) & (flows.state != State.REFUSED.value)]
+    if not len(flows):
+        return flows
+    to_local = local.holds(flows.dst)
+    if not to_local.any():
+        return flows
+    return flows[~to_local | (local.holds(flows.src) & _WATCHED_NEARBY[flows.dport])]
+
+
+def unpack(checkpoints: list[Checkpoint]) -> Connections:
+    padding = _NO_CONNECTION * WINDOW
+    packed = b"".join((padding + checkpoint.history)[-_HISTORY_BYTES:] for checkpoint in checkpoints)
+    records = np.frombuffer(packed, _CONNECTION).reshape(len(checkpoints), WINDOW)
+    return Connections(*(records[name] for name in Connections._fields))
+
+
+def _packed(flows: Flows) -> np.ndarray:
+    headers = _TCP_HEADERS + _IPV6_EXTRA * ~addresses.is_v4(flows.src)
+    records = np.empty(len(flows), _CONNECTION)
+    records["start"] = flows.start
+    records["duration"] = flows.duration
+    records["sent"] = np.maximum(flows.src_bytes - headers * flows.src_packets, 0)
+    records["received"] = np.maximum(flows.dst_bytes - headers * flows.dst_packets, 0)
+    return records
+
+
+def _next_checkpoint(connections: int) -> int:
+    if connections < CHECKPOINTS[-1]:
+        return CHECKPOINTS[bisect_right(CHECKPOINTS, connections)]
+    return connections - connections % CHECKPOINTS[-1] + CHECKPOINTS[-1]
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self.cache: FairCache[Host, int, Conversation] = FairCache(MAX_CONVERSATIONS)
+
+    def add(self, flows: Flows, gateway: str) -> Progress:
+        keys = mix(address_key("", flows.dst), flows.src[:, 0], flows.src[:, 1], flows.dport.astype(np.uint64))
+        records = _packed(flows)
+        progress = Progress([], [])
+        self._add_new(flows, gateway, keys, records, progress)
+        self._add_held(flows, gateway, keys, records, progress)
+        progress.checkpoints.sort(key=lambda checkpoint: checkpoint.row)
+        return progress
+
+    def _find(self, host: Host, key: int, start: float) -> Conversation:
+        return self.cache.get(host, key) or self.cache.add(host, key, Conversation(start))
+
+    def _add_new(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
+        """Takes one Python step for each conversation, however many connections it has in the batch."""
+        # Zeek cuts a quiet connection into pieces with no handshake, whose rhythm is only that of keep-alives.
+        rows = np.flatnonzero(~flows.continued & (flows.state != State.PARTIAL.value))
+        if not len(rows):
+            return
+        rows = rows[keys[rows].argsort(kind="stable")]
+        ordered_keys = keys[rows]
+        begins = np.flatnonzero(np.concatenate([[True], ordered_keys[1:] != ordered_keys[:-1]]))
+        first_rows = rows[begins]
+        packed = records[rows].tobytes()
+        size = _CONNECTION.itemsize
+        groups = zip(
+            addresses.packed(flows.src[first_rows]),
+            ordered_keys[begins].tolist(),
+            flows.start[first_rows].tolist(),
+            begins.tolist(),
+            [*begins[1:].tolist(), len(rows)],
+            strict=True,
+        )
+        for client, key, start, begin, end in groups:
+            conversation = self._find((gateway, client), key, start)
+            before = conversation.connections
+            history = conversation.history + packed[begin * size : end * size]
+            conversation.connections += end - begin
+            conversation.history = history[-_HISTORY_BYTES:]
+            if conversation.connections < CHECKPOINTS[0] and not conversation.incident_key:
+                continue
+            due = _next_checkpoint(before)
+            if conversation.incident_key or due <= conversation.connections:
+                progress.last_rows.append((conversation, int(rows[end - 1])))
+            while due <= conversation.connections:
+                stop = len(history) - (conversation.connections - due) * size
+                window = history[max(stop - _HISTORY_BYTES, 0) : stop]
+                progress.checkpoints.append(Checkpoint(int(rows[begin + due - before - 1]), conversation, due, window))
+                due = _next_checkpoint(due)
+
+    def _add_held(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
+        held = (flows.duration >= MIN_HELD_SECONDS) & ~_NEVER_HELD[flows.dport]
+        for row in np.flatnonzero(held).tolist():
+            conversation = self._find((gateway, flows.src[row].tobytes()), int(keys[row]), float(flows.start[row]))
+            seconds = float(flows.duration[row])
+            if seconds >= conversation.next_held_seconds:
+                steps = math.floor(math.log(seconds / MIN_HELD_SECONDS, _HELD_STEP)) + 1
+                conversation.next_held_seconds = MIN_HELD_SECONDS * _HELD_STEP**steps
+                progress.checkpoints.append(Checkpoint(row, conversation, 1, records[row].tobytes(), is_held=True))
+            elif conversation.incident_key:
+                progress.last_rows.append((conversation, row))

@@ -1,0 +1,227 @@
+"""Finds a host that calls home: by the rhythm and sizes of its connections to one service, and by who that is."""
+
+import math
+
+import numpy as np
+from cachetools import LRUCache
+
+from edgeids_agent.detectors import beacon_history
+from edgeids_agent.detectors.beacon_history import Checkpoint, Conversation, Conversations
+from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
+from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL, HOUR
+from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
+from edgeids_agent.devices.device import SETTLED
+from edgeids_agent.incidents.findings import Finding, ScoredRows
+from edgeids_agent.incidents.incident import incident_key
+from edgeids_agent.incidents.kinds import Kind, register
+from edgeids_agent.incidents.snapshots import example_flows
+from edgeids_agent.state.checkpoint import SavedState
+from edgeids_models import companions
+from edgeids_models.features import beacons
+from edgeids_models.features.matrix import Features
+from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_streams.records import addresses
+from edgeids_streams.records.domains import registered_domain
+from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.hash_table import address_key
+from edgeids_streams.records.names import Names
+
+BEACON = register(
+    Kind(
+        signature_id=9100030,
+        name="beacon",
+        class_name="command-and-control",
+        category="Malware Command and Control Activity Detected",
+        technique="T1071",
+        quiet_seconds=12 * HOUR,  # Longer than a slow beacon sleeps.
+    )
+)
+CONFIDENT = 0.8  # From the model's threshold up to this, a beacon is only a notice.
+MIN_RHYTHM_SECONDS = 40  # A script's loop, or a page's burst, is over sooner.
+WEB_PORTS = (80, 443)
+MAX_CLIENTS_WITH_NAMES = 4096
+_ANY_LOOKUP = b"lookup"
+_ANY_SERVER_NAME = b"server name"
+
+
+class BeaconDetector(CompanionDetector):
+    takes = (Flows, Names)
+    companion = companions.BEACONS
+
+    def __init__(self, context: DetectorContext) -> None:
+        super().__init__(context)
+        self._conversations = Conversations()
+        # When each client's first look-up was seen, and each gateway's first look-up and first server name.
+        self._first_names: LRUCache[Host, float] = LRUCache(MAX_CLIENTS_WITH_NAMES)
+
+    def detect(self, batch: Flows | Names, earlier: BatchResult, clock_ms: int) -> Detected:
+        gateway = earlier.gateway
+        if isinstance(batch, Names):
+            self._note_names(batch, gateway)
+            return Detected()
+        flows = beacon_history.watched(batch, self.context.local)
+        if not len(flows):
+            return Detected()
+        checkpoints, last_rows = self._conversations.add(flows, gateway)
+        findings = []
+        scored = None
+        if checkpoints:
+            latest = flows[np.array([checkpoint.row for checkpoint in checkpoints])]
+            context = self._context(checkpoints, latest, gateway)
+            scored = self.score(gateway, beacons.describe(beacon_history.unpack(checkpoints), context), latest)
+            for row, score in _confirmed(checkpoints, scored):
+                if finding := self._opening(checkpoints[row], scored, row, score, context.names[row], clock_ms):
+                    findings.append(finding)
+        for conversation, row in last_rows:
+            if conversation.incident_key:
+                finding = _finding(conversation, conversation.connections, flows[row : row + 1], clock_ms)
+                finding.may_open = False
+                findings.append(finding)
+        return Detected(findings, scored)
+
+    def _note_names(self, names: Names, gateway: str) -> None:
+        firsts = {lookup.client: lookup.time for lookup in reversed(names.lookups)}
+        if names.lookups:
+            firsts[_ANY_LOOKUP] = names.lookups[0].time
+        if names.server_names:
+            firsts[_ANY_SERVER_NAME] = names.server_names[0].time
+        for client, time in firsts.items():
+            self._first_names.setdefault((gateway, client), time)
+
+    def _context(self, checkpoints: list[Checkpoint], latest: Flows, gateway: str) -> beacons.Context:
+        site = self.context.devices.site(gateway)
+        clients = addresses.packed(latest.src)
+        pairs = list(zip(clients, addresses.packed(latest.dst), strict=True))
+        users = {pair: site.devices_using(*pair) for pair in set(pairs)}
+        first_lookup = {client: self._first_names.get((gateway, client), math.inf) for client in set(clients)}
+        first_server_name = self._first_names.get((gateway, _ANY_SERVER_NAME), math.inf)
+        names_since = min(first_server_name, self._first_names.get((gateway, _ANY_LOOKUP), math.inf))
+        first_starts = np.array([checkpoint.conversation.first_start for checkpoint in checkpoints])
+        is_held = np.array([checkpoint.is_held for checkpoint in checkpoints])
+        to_local = self.context.local.holds(latest.dst)
+        return beacons.Context(
+            connections=np.array([checkpoint.connections for checkpoint in checkpoints]),
+            age=latest.start - first_starts,
+            port=latest.dport,
+            outside=~to_local,
+            same_range=to_local & beacon_history.in_same_range(latest),
+            clients=np.array([users[pair] for pair in pairs]),
+            sees_lookups=np.array([first_lookup[client] for client in clients]) <= latest.end,
+            sees_server_names=first_server_name <= latest.end,
+            lead_seconds=np.maximum(first_starts - names_since, 0),
+            held_packets=(latest.src_packets + latest.dst_packets) * is_held,
+            names=[site.name_for(client, server) or None for client, server in pairs],
+        )
+
+    def _opening(
+        self, checkpoint: Checkpoint, scored: ScoredRows, row: int, score: float, name: str | None, clock_ms: int
+    ) -> Finding | None:
+        assert scored.flows is not None
+        latest = scored.flows[row : row + 1]
+        (flow,) = example_flows(latest)
+        severity = self._severity(scored.gateway, flow, score)
+        if severity is None or self._flow_model_has_it(scored.gateway, flow, severity):
+            return None
+        domain = registered_domain(name) if name else ""
+        # A bot's fallback servers share its port. On the web's ports, unrelated traffic does too.
+        destination = (domain or flow.dst) if flow.dport in WEB_PORTS else ""
+        conversation = checkpoint.conversation
+        conversation.incident_key = incident_key(scored.gateway, BEACON, flow.src, flow.dport, destination)
+        scored.behaviour[row] = conversation.incident_key
+        finding = _finding(conversation, checkpoint.connections, latest, clock_ms)
+        finding.score_sum = score * finding.count
+        finding.severity = severity
+        finding.reason = _reason(flow, checkpoint.connections, name, scored.features.take(slice(row, row + 1)))
+        finding.details = {"domain": domain} if domain else {}
+        finding.scored = scored
+        finding.rows = np.array([row])
+        return finding
+
+    def _severity(self, gateway: str, flow: ExampleFlow, score: float) -> Severity | None:
+        """A settled device gets no notice: either this is its habit, or a deviation already says more."""
+        site = self.context.devices.site(gateway)
+        client = addresses.pack(flow.src)
+        if score >= CONFIDENT:
+            is_new = site.standing(client, addresses.pack(flow.dst), flow.proto, flow.dport) == "new"
+            return Severity.HIGH if is_new else Severity.MEDIUM
+        device = site.device_at(client)
+        return None if device and site.status(device) == SETTLED else Severity.LOW
+
+    def _flow_model_has_it(self, gateway: str, flow: ExampleFlow, severity: Severity) -> bool:
+        return any(
+            incident.kind_number == COMMAND_AND_CONTROL.number
+            and incident.flow is not None
+            and (incident.gateway, incident.host) == (gateway, flow.src)
+            and (incident.flow.dst, incident.flow.dport) == (flow.dst, flow.dport)
+            and incident.first_seen <= flow.start
+            and incident.severity <= severity
+            for incident in self.context.tracker.open.values()
+        )
+
+    def forget(self, gateway: str, address: str) -> None:
+        self._conversations.cache.drop((gateway, addresses.pack(address)))
+
+    def save(self) -> SavedState:
+        repeated = [entry for entry in self._conversations.cache if entry[2].connections > 1 or entry[2].incident_key]
+        return SavedState(values={"conversations": repeated, "first_names": list(self._first_names.items())})
+
+    def restore(self, state: SavedState) -> None:
+        for host, key, conversation in state.value("conversations", list[tuple[Host, int, Conversation]], []):
+            self._conversations.cache.add(host, key, conversation)
+        self._first_names.update(state.value("first_names", list[tuple[Host, float]], []))
+
+
+def _confirmed(checkpoints: list[Checkpoint], scored: ScoredRows) -> list[tuple[int, float]]:
+    """The rows that are flagged, with their scores. A rhythm must hold at two checkpoints in a row."""
+    threshold = scored.scorer.manifest.threshold
+    lasting = scored.features["period"] * scored.features["connections"] >= MIN_RHYTHM_SECONDS
+    confirmed = []
+    for row, (checkpoint, score) in enumerate(zip(checkpoints, scored.verdicts.score.tolist(), strict=True)):
+        conversation = checkpoint.conversation
+        previous = score if checkpoint.is_held else conversation.score
+        if not checkpoint.is_held or conversation.connections < beacons.CHECKPOINTS[0]:
+            conversation.score = score
+        if min(score, previous) >= threshold and (checkpoint.is_held or lasting[row]):
+            confirmed.append((row, min(score, previous)))
+        elif max(score, conversation.score, previous) < threshold:
+            conversation.incident_key = 0
+    return confirmed
+
+
+def _finding(conversation: Conversation, connections: int, latest: Flows, clock_ms: int) -> Finding:
+    """Counts the connections up to this one that no finding has counted yet."""
+    (flow,) = example_flows(latest)
+    count = max(connections - conversation.reported, 0)
+    conversation.reported += count
+    return Finding(
+        kind=BEACON,
+        key=conversation.incident_key,
+        start=flow.start,
+        end=flow.start + flow.duration,
+        clock_ms=clock_ms,
+        flow=flow,
+        count=count,
+        score_sum=conversation.score * count,
+        handshake=True,
+        target=int(address_key("", latest.dst)[0]),
+        protocol_and_port=int(latest.protocol_and_port[0]),
+    )
+
+
+def _reason(flow: ExampleFlow, connections: int, name: str | None, features: Features) -> str:
+    values = dict(zip(features.names, features.values[:, 0].tolist(), strict=True))
+    server = f"{name} ({flow.dst})" if name else flow.dst
+    if values["held_seconds"]:
+        reason = (
+            f"one connection to {server} on TCP port {flow.dport}, held for {spell_seconds(flow.duration)}, "
+            f"with a packet every {spell_seconds(values['held_packet_gap'])}"
+        )
+    else:
+        reason = (
+            f"{connections:,} connections to {server} on TCP port {flow.dport}, about "
+            f"{spell_seconds(values['period'])} apart, {values['near_share']:.0%} evenly spaced, "
+            f"{values['sent_same_share']:.0%} of one size"
+        )
+    if not name and values["sees_lookups"] and values["outside"]:
+        reason += "; it was not seen to look that address up"
+    return reason
