@@ -3,6 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
+
+import numpy as np
 
 from edgeids_streams.assembly.assembler import Assembly
 from edgeids_streams.packets.copies import CopyFilter
@@ -11,6 +14,7 @@ from edgeids_streams.packets.fragments import FragmentPorts
 from edgeids_streams.packets.frames import Buffer, Frames
 from edgeids_streams.packets.meter import FlowMeter
 from edgeids_streams.packets.names.reader import NameReader
+from edgeids_streams.records.exported import LATEST_TIME, Records
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.problems import Problems
@@ -35,9 +39,21 @@ class PacketAnalyser:
         self._meter = FlowMeter()
         self._assembly = Assembly(origin, problems)
         self._names: list[Names] = []
-        self._last_time = 0.0
+        self._records: list[Records] = []
+
+    @property
+    def waiting(self) -> int:
+        """How many records and names `results` has to give."""
+        return sum(map(len, self._records)) + sum(map(len, self._names))
 
     def add(self, buffer: Buffer, frames: Frames) -> None:
+        self.frames += len(frames)
+        is_timely = (frames.time >= 0) & (frames.time <= LATEST_TIME)
+        if not is_timely.all():
+            self.skipped["the timestamp is impossible"] += int(np.count_nonzero(~is_timely))
+            frames = frames[is_timely]
+        if not frames:
+            return
         for start in range(0, len(frames), MAX_FRAMES_AT_ONCE):
             packets, arp = decode(buffer, frames[start : start + MAX_FRAMES_AT_ONCE], self.skipped)
             self.understood += len(packets) + len(arp)
@@ -47,24 +63,32 @@ class PacketAnalyser:
                 self._names.append(self.name_reader.read(buffer, packets, arp))
             if self._with_flows:
                 self._meter.add(packets)
-        self.frames += len(frames)
-        self._last_time = float(frames.time[-1])
+        self._names.append(self.name_reader.lookups(float(frames.time[-1])))
+        self._collect(self._meter.expire())
 
-    def results(self, now: float | None = None) -> Iterator[Flows | Names]:
-        """What is complete by the last packet, or on a live link, by the time `now`."""
-        yield from self._take_names(self._last_time if now is None else now)
-        if (records := self._meter.expire(now)) and (flows := self._assembly.add(records, one_way=False)):
-            yield flows
+    def advance(self, now: float) -> None:
+        """On a silent link, only the time of day can end a flow or a look-up."""
+        self._names.append(self.name_reader.lookups(now))
+        self._collect(self._meter.expire(now))
+
+    def results(self) -> Iterator[Flows | Names]:
+        """What is complete so far."""
+        names = Names.join([Names(), *self._names])
+        self._names.clear()
+        if names:
+            names.lookups.sort(key=attrgetter("time"))
+            yield names
+        if self._records:
+            flows = self._assembly.add(Records.join(self._records), one_way=False)
+            self._records = []
+            if flows:
+                yield flows
 
     def finish(self) -> Iterator[Flows | Names]:
-        yield from self._take_names(math.inf)
-        if (records := self._meter.flush()) and (flows := self._assembly.add(records, one_way=False)):
-            yield flows
-        if flows := self._assembly.release(0):
-            yield flows
+        self._names.append(self.name_reader.lookups(math.inf))
+        self._collect(self._meter.flush())
+        yield from self.results()
 
-    def _take_names(self, now: float) -> Iterator[Names]:
-        names = Names.join([*self._names, self.name_reader.lookups(now)])
-        self._names = []
-        if names:
-            yield names
+    def _collect(self, records: Records | None) -> None:
+        if records:
+            self._records.append(records)

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from edgeids_streams.packets.analyser import PacketAnalyser
-from edgeids_streams.packets.pcap import DamagedCapture, read_frames
+from edgeids_streams.packets.frames import DamagedCapture
+from edgeids_streams.packets.pcap import SHORT_BLOCK_BYTES, read_frames
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
+BATCH_ROWS = 10_000  # Results are gathered up to so many, unless a pipe has no more for now.
 FRAMES_TO_REFUSE_EARLY = 10_000  # If none of so many is understood, the rest of the file is not read.
 
 
@@ -18,13 +20,11 @@ def read_capture(
 ) -> Iterator[Flows | Names]:
     """`head` is the file's first block, and `rest` gives the others."""
     analyser = PacketAnalyser(origin, problems, with_names=names)
-    last_buffer = None
     try:
         for buffer, frames in read_frames(chain([head], rest)):
-            if buffer is not last_buffer:
-                yield from analyser.results()
-                last_buffer = buffer
             analyser.add(buffer, frames)
+            if analyser.waiting >= BATCH_ROWS or len(buffer.data) < SHORT_BLOCK_BYTES:
+                yield from analyser.results()
             if not analyser.understood and analyser.skipped.total() >= FRAMES_TO_REFUSE_EARLY:
                 break
     except DamagedCapture as error:

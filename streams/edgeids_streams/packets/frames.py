@@ -9,6 +9,10 @@ import numpy as np
 PADDING = bytes(128)  # Follows the last frame, so that reading a header that was cut short stays inside the buffer.
 
 
+class DamagedCapture(Exception):
+    """The rest of a capture file cannot be read."""
+
+
 @dataclass
 class Columns:
     """A batch in which every field is an array with one entry for each row."""

@@ -71,7 +71,6 @@ class Conntrack(Source):
                 self._stop.wait(EVENT_INTERVAL)
                 self._read_events()
             self._list_table(flush=True)
-        self._deliver(self._assembly.release(0))
 
     def _list_table(self, flush: bool = False) -> None:
         began = time.time()

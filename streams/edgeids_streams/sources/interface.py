@@ -56,8 +56,9 @@ class Interface(Source):
         read_until = time.time() - 2 * BLOCK_TIMEOUT
         if captured := self._ring.read():
             self._analyser.add(*captured)
-        # On a silent link, only the time of day can end a flow.
-        for batch in self._analyser.results(None if self._ring.has_packets() else read_until):
+        if not self._ring.has_packets():
+            self._analyser.advance(read_until)
+        for batch in self._analyser.results():
             self._deliver(batch)
         self._report_problems()
 

@@ -43,7 +43,7 @@ FILES = {
     "pcap in nanoseconds": pcap(FRAMES, nanoseconds=True),
     "pcapng": pcapng(FRAMES),
     "big-endian pcapng in nanoseconds": pcapng(FRAMES, order=">", decimals=9),
-    "pcapng of two sections": pcapng(FRAMES[:3]) + pcapng_block(5, bytes(12)) + pcapng(FRAMES[3:], order=">"),
+    "pcapng of two sections": pcapng(FRAMES[:3]) + pcapng_block(5, bytes(12)) + pcapng(FRAMES[3:], decimals=3),
     "pcapng of two link types": pcapng(
         [(time, frame[14:] if index % 2 else frame) for index, (time, frame) in enumerate(FRAMES)], (1, 101)
     ),
@@ -82,6 +82,7 @@ def test_a_damaged_end_is_reported_and_the_rest_is_read(capture, cause):
         (pcap(FRAMES, snapshot=36), "snapshot length of at least 128"),
         (pcap(timed([raw_ethernet(0x0800, b"\xff" * 60)])), "IP header is damaged"),
         (pcap(timed([raw_ethernet(0x88CC, bytes(60))])), "none of the 1 packets .* is IP or ARP"),
+        (pcapng(timed([FRAMES[0][1]], start=1e12)), "timestamp is impossible"),
         (pcap([]), "no packets in it"),
         (FILES["pcap"][:10], "ends inside its header"),
     ],

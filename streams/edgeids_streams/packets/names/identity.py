@@ -8,6 +8,7 @@ from edgeids_streams.packets.frames import Buffer
 from edgeids_streams.packets.headers import Packets
 from edgeids_streams.packets.links import NO_MAC
 from edgeids_streams.records.addresses import V4_PREFIX
+from edgeids_streams.records.exported import ACK
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix
 from edgeids_streams.records.names import AddressClaim, ArpMessage
 
@@ -113,7 +114,7 @@ class FrameClaims:
         self._table = HashTable(12)
 
     def claims(self, buffer: Buffer, packets: Packets) -> list[AddressClaim]:
-        rows = np.flatnonzero(packets.mac_offset != NO_MAC)
+        rows = np.flatnonzero((packets.mac_offset != NO_MAC) & (packets.flags != ACK))  # The bulk of TCP adds nothing.
         if not len(rows):
             return []
         mac = buffer.read("<u8", packets.mac_offset.take(rows)) & _MAC_BITS

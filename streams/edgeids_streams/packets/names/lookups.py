@@ -4,7 +4,6 @@ import functools
 import re
 import struct
 from collections import OrderedDict
-from operator import attrgetter
 
 import dns.exception
 import dns.flags
@@ -72,7 +71,7 @@ class LookupTracker:
     def take(self, now: float) -> list[Lookup]:
         """The look-ups that are complete by that time."""
         self._expire(now)
-        complete = sorted(self._complete, key=attrgetter("time"))
+        complete = self._complete
         self._complete = []
         return complete
 

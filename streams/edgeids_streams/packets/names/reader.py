@@ -115,12 +115,13 @@ class NameReader:
         first_word = buffer.read(">u4", packets.payload).astype(np.uint32)
         is_hello = first_word >> 16 == int.from_bytes(TLS_HANDSHAKE)
         is_hello[is_hello] = buffer.read("u1", packets.payload[is_hello] + 5) == CLIENT_HELLO
-        begins_message = is_tcp & (is_hello | np.isin(first_word, _HTTP_METHOD_WORDS))
+        is_request = np.logical_or.reduce([first_word == word for word in _HTTP_METHOD_WORDS])
+        begins_message = is_tcp & (is_hello | is_request)
         first_segments = _segments(buffer, packets, self._within_limits(packets, begins_message))
         found = [self._server_name(segment, b"") for segment in first_segments]
 
         unread = is_tcp & ~begins_message
-        for _ in range(MAX_SEGMENTS):
+        for _ in range(MAX_SEGMENTS if self._unfinished else 0):
             awaited = np.array([sequence for _, _, sequence in self._unfinished], np.uint32)
             continues = unread & np.isin(packets.sequence, awaited)
             if not continues.any():
