@@ -5,7 +5,7 @@ It writes nothing until it has a result, and then all in one transaction, so it 
 
 import fcntl
 import sys
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from edgeids_models.features.matrix import Features
@@ -39,7 +39,7 @@ class Job:
             held=self._current.labels,
             corrections=corrections,
             device_only=device_only,
-            samples=cache(lambda: samples.ordinary_by_agent(store)),
+            samples=cache(partial(samples.ordinary_by_agent, store)),
             normal=self._normal_rows(),
         )
 

@@ -48,7 +48,7 @@ def _with_standing_entries(store: Store, bundle: Bundle, path: str) -> tuple[Bun
 
 def _read(path: str) -> tuple[Bundle, bytes | None]:
     """The bundle, and its kit if that is beside it. Both are checked."""
-    bundle = Bundle.load(path)
+    bundle = Bundle.load(path).with_companions()
     Scorer(bundle)
     entries_of(bundle)
     kit = kit_path(path).read_bytes() if kit_path(path).exists() else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from statistics import mode
 
 import numpy as np
@@ -16,13 +17,14 @@ from edgeids_trainer.training.corrections import Correction
 from edgeids_trainer.training.gate import Gate
 from edgeids_trainer.training.kit import Kit
 from edgeids_trainer.training.network_search import NetworkSearch
+from edgeids_trainer.training.networks import Network, networks_of
 from edgeids_trainer.training.probes import Model, Probe
 from edgeids_trainer.training.roles import Holding, Holdings
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`samples` gives each agent's ordinary rows, and is called only if needed. `normal` is for refitting novelty."""
+    """`samples` gives each agent's ordinary rows for one network, by its name. `normal` is for refitting novelty."""
 
     base: Bundle
     kit: Kit | None
@@ -30,7 +32,7 @@ class Inputs:
     held: Holdings
     corrections: Sequence[Correction]
     device_only: Sequence[Correction] = ()
-    samples: Callable[[], Mapping[str, Features]] = dict
+    samples: Callable[[str], Mapping[str, Features]] = lambda network: {}
     normal: Features | None = None
 
 
@@ -54,8 +56,8 @@ def build(inputs: Inputs) -> Candidate:
 class _Builder:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
-        self._running = Model(inputs.running)
-        self._base = Model(with_entries(inputs.base, entries_of(inputs.running)))
+        self._networks = networks_of(inputs.base, inputs.kit, inputs.running)
+        self._main = self._networks[MAIN_MODEL]
         settled = {label for label, holding in inputs.held.items() if holding.role != roles.INTERIM}
         self._earlier = [label for label in inputs.corrections if label.id in settled]
         self._pending = [label for label in inputs.corrections if label.id not in settled]
@@ -70,115 +72,96 @@ class _Builder:
             "corrected rows": sum(len(label.rows.values) for label in (*new, *self._earlier)),
             "samples": len(self._inputs.normal or ()),
         }
-        in_network = self._train([label for label in new if label.reach.trains_network])
-        new = [label for label in new if label.id not in candidate.rejected]
-        self._add_entries([label for label in new if label.reach.entries], in_network)
+        taught = []
+        for network in self._networks.values():
+            if to_learn := [label for label in new if label.reach.trains_network and label.rows.model == network.name]:
+                taught += self._train(network, to_learn)
+        with_an_entry = [label for label in new if label.reach.entries and label.id not in candidate.rejected]
+        self._add_entries(with_an_entry, {label.id for label in taught})
         if self._inputs.normal is not None:
             self._refit_novelty(self._inputs.normal)
-        model = Model(candidate.bundle)
-        for label in new:
-            if label.id not in candidate.rejected:
-                role = roles.NETWORK if label.id in in_network else roles.ENTRIES
-                candidate.held[label.id] = Holding(role, self._share_right(model, label))
+        self._hold([label for label in with_an_entry if label.id not in candidate.rejected], roles.ENTRIES)
+        self._hold(taught, roles.NETWORK)
         return candidate
 
     def _admitted(self) -> list[Correction]:
         """The pending labels that the model must change for. The others are settled here."""
         admitted: list[Correction] = []
         for label in self._pending:
+            network = self._networks.get(label.rows.model)
             if label.id in self._inputs.held:  # It was admitted before, and its entries are in place.
                 admitted.append(label)
             elif not label.reach.changes_model:
                 self._candidate.applied.append(label)
-            elif objection := self._objection(label, [*self._earlier, *admitted]):
+            elif network is None or (label.rows.values and not network.fits(label)):
+                self._candidate.rejected[label.id] = "its rows do not have the model's features and classes"
+            elif objection := objections.contradiction(label, [*self._earlier, *admitted]):
                 self._candidate.rejected[label.id] = objection
-            elif role := self._agreement(label):
+            elif role := _agreement(network, label):
                 self._candidate.held[label.id] = Holding(role)
                 self._earlier.append(label)
+            elif objection := objections.ordinary_traffic(label, partial(self._samples, network)):
+                self._candidate.rejected[label.id] = objection
             else:
                 admitted.append(label)
         return admitted
 
-    def _objection(self, label: Correction, standing: Sequence[Correction]) -> str | None:
-        if label.rows.model == MAIN_MODEL and label.rows.values and not self._fits(label):
-            return "its rows do not have the model's features and classes"
-        if contradiction := objections.contradiction(label, standing):
-            return contradiction
-        if label.label == BENIGN or self._agreement(label):
-            return None
-        return objections.ordinary_traffic(label, self._samples())
-
-    def _samples(self) -> dict[str, Features]:
-        """Those that the model takes, and that have the same columns as each other."""
-        usable = {agent: rows for agent, rows in self._inputs.samples().items() if self._base.takes(rows)}
+    def _samples(self, network: Network) -> dict[str, Features]:
+        """Each agent's, if the network takes them and they have the same columns as most agents' have."""
+        by_agent = self._inputs.samples(network.name)
+        usable = {agent: rows for agent, rows in by_agent.items() if network.base.takes(rows)}
         columns = {agent: (rows.names, tuple(rows.categoricals)) for agent, rows in usable.items()}
         commonest = mode(columns.values()) if columns else None
         return {agent: rows for agent, rows in usable.items() if columns[agent] == commonest}
 
-    def _fits(self, label: Correction) -> bool:
-        return (
-            label.rows.model == MAIN_MODEL
-            and bool(label.rows.values)
-            and self._running.takes(label.features)
-            and set(label.rows.labels) <= set(self._running.bundle.manifest.classes)
-        )
+    def _hold(self, labels: Sequence[Correction], role: str) -> None:
+        """Entries excuse a companion's findings without changing its scores, so there is no share to measure."""
+        models = cache(lambda name: Model(self._networks[name].part_of(self._candidate.bundle)))
+        for label in labels:
+            name = label.rows.model
+            is_measurable = self._networks[name].fits(label) and (name == MAIN_MODEL or not label.reach.entries)
+            share = float(models(name).is_right(Probe.of(label)).mean()) if is_measurable else 1.0
+            self._candidate.held[label.id] = Holding(role, share)
 
-    def _agreement(self, label: Correction) -> str | None:
-        """A false alarm keeps entries of its own in any case, so that it does not depend on another label."""
-        if (label.label == BENIGN and label.reach.entries) or not self._fits(label):
-            return None
-        probe = Probe.of(label)
-        if not self._running.is_right(probe).all():
-            return None
-        without_entries = replace(probe, scopes=())
-        return roles.AGREES if self._base.is_right(without_entries).all() else roles.FOLLOWS
-
-    def _share_right(self, model: Model, label: Correction) -> float:
-        return float(model.is_right(Probe.of(label)).mean()) if self._fits(label) else 1.0
-
-    def _train(self, new: list[Correction]) -> set[str]:
-        """Gives the ids of the labels that a new network has learnt."""
+    def _train(self, network: Network, new: list[Correction]) -> list[Correction]:
+        """Gives the labels that the network holds, old and new, if it was trained."""
         candidate = self._candidate
-        refused = {label.id: "its rows do not fit the model's network" for label in new if not self._fits(label)}
-        trainable = [label for label in new if label.id not in refused]
-        taught: list[Correction] = []
-        if self._inputs.kit is None:
-            refused |= dict.fromkeys(
-                (label.id for label in new), "the model came without its kit, so it cannot be trained"
-            )
-        elif trainable:
-            search = self._search(self._inputs.kit)
-            search.run(trainable)
-            refused |= search.refused
-            candidate.figures |= search.figures
-            if search.bundle:
-                candidate.bundle = search.bundle
-                taught = search.taught
-        for label in new:
-            if label.id in refused and label.reach.entries:
-                candidate.narrowed.append((replace(label, narrow=True), refused[label.id]))
-            elif label.id in refused:
-                candidate.rejected[label.id] = refused[label.id]
-        model = Model(candidate.bundle)
-        for label in taught:
-            candidate.held[label.id] = Holding(roles.NETWORK, self._share_right(model, label))
-        return {label.id for label in taught}
-
-    def _search(self, kit: Kit) -> NetworkSearch:
-        in_network = (roles.NETWORK, roles.FOLLOWS)
-        held = self._candidate.held
-        samples = list(self._samples().values())
-        return NetworkSearch(
-            gate=Gate(self._base, self._running, self._inputs.device_only),
+        kit = network.kit()
+        if kit is None:
+            self._refuse(new, "the model came without its kit, so it cannot be trained")
+            return []
+        self._refuse([label for label in new if not network.fits(label)], "its rows do not fit the network")
+        earlier = list(filter(network.fits, self._earlier))
+        samples = list(self._samples(network).values())
+        search = NetworkSearch(
+            gate=Gate(network.base, network.running, list(filter(network.fits, self._inputs.device_only))),
             kit=kit,
-            taught=[label for label in self._earlier if held[label.id].role in in_network and self._fits(label)],
-            earlier=self._earlier,
+            taught=[label for label in earlier if candidate.held[label.id].role in (roles.NETWORK, roles.FOLLOWS)],
+            earlier=earlier,
             samples=Features.join(samples) if samples else None,
         )
+        search.run(list(filter(network.fits, new)))
+        for label in new:
+            if label.id in search.refused:
+                self._refuse([label], search.refused[label.id])
+        prefix = "" if network.name == MAIN_MODEL else f"{network.name}: "
+        candidate.figures |= {prefix + name: figure for name, figure in search.figures.items()}
+        if search.bundle is None:
+            return []
+        candidate.bundle = network.put_into(candidate.bundle, search.bundle)
+        return search.taught
+
+    def _refuse(self, labels: Sequence[Correction], reason: str) -> None:
+        """No network learns these. Those that have entries fall back on them."""
+        for label in labels:
+            if label.reach.entries:
+                self._candidate.narrowed.append((replace(label, narrow=True), reason))
+            else:
+                self._candidate.rejected[label.id] = reason
 
     def _add_entries(self, new: list[Correction], in_network: set[str]) -> None:
         candidate = self._candidate
-        gate = Gate(self._base, Model(candidate.bundle))
+        gate = Gate(self._main.base, Model(candidate.bundle))
         # What is in place or in the network already has passed the gate, and cannot be rejected now.
         passed = [label for label in new if label.id in in_network and label.id not in self._inputs.held]
         on_test = [label for label in new if label.id not in in_network and label.id not in self._inputs.held]
@@ -187,7 +170,7 @@ class _Builder:
         while on_test:
             entries = [entry for label in on_test for entry in label.reach.entries]
             bundle = with_entries(candidate.bundle, before + entries)
-            judgement = gate.review_entries(Model(bundle), on_test, self._earlier)
+            judgement = gate.review_entries(Model(bundle), on_test, list(filter(self._main.fits, self._earlier)))
             if not judgement.refusal:
                 candidate.bundle = bundle
                 candidate.figures = judgement.figures | (candidate.figures if in_network else {})
@@ -202,9 +185,20 @@ class _Builder:
         candidate = self._candidate
         rng = np.random.default_rng(0)
         taught = [
-            self._running.labelled(Probe.of(label))
+            self._main.running.labelled(Probe.of(label))
             for label in self._inputs.corrections
-            if label.id in candidate.held and not label.reach.entries and self._fits(label)
+            if label.id not in candidate.rejected and label.reach.trains_network and self._main.fits(label)
         ]
-        refitted = refit_novelty(candidate.bundle, self._running.encode(normal), None, rng)
+        refitted = refit_novelty(candidate.bundle, self._main.running.encode(normal), None, rng)
         candidate.bundle = accept_as_normal(refitted, taught, rng)
+
+
+def _agreement(network: Network, label: Correction) -> str | None:
+    """A false alarm keeps entries of its own in any case, so that it does not depend on another label."""
+    if (label.label == BENIGN and label.reach.entries) or not network.fits(label):
+        return None
+    probe = Probe.of(label)
+    if not network.running.is_right(probe).all():
+        return None
+    without_entries = replace(probe, scopes=())
+    return roles.AGREES if network.base.is_right(without_entries).all() else roles.FOLLOWS

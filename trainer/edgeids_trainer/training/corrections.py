@@ -105,6 +105,9 @@ def _false_alarm_reach(correction: Correction) -> Reach:
         _limited(pairs[0][1], correction, [row for row, _ in pairs])
         for pairs in list(rows_of_entry.values())[:MAX_ENTRIES_PER_LABEL]
     ]
+    if correction.everywhere and correction.rows.model != MAIN_MODEL and not correction.narrow:
+        text = f"{_OWN_DEVICE}, and the {correction.rows.model} model learns it for every device and destination."
+        return Reach(text, entries, trains_network=True)
     if not entries:
         return _NEEDS_EVERYWHERE if any(map(_is_wide, correction.scopes)) else _OWN_DEVICE_ONLY
     if any(entry.protocol_and_port is None for entry in entries):
@@ -140,7 +143,8 @@ def _benign_entry(correction: Correction, scope: Scope) -> Entry | None:
         return replace(entry, protocol_and_port=port, domain=scope.domain) if scope.domain else None
     if scope.flagged_as not in (SCAN, FLOOD, BRUTE_FORCE, COMMAND_AND_CONTROL, ANOMALY):
         return None  # It is a fact about one device, such as a deviation, and no model's verdict.
-    if not correction.everywhere:
+    # Only a flow's rows give limits, and with none an entry for a whole port would excuse everything on it.
+    if not (correction.everywhere and correction.has_flow_rows):
         if _is_wide(scope):
             return None
         return replace(entry, protocol_and_port=port, address=scope.address, domain=scope.domain)

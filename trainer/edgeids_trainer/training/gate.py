@@ -172,7 +172,7 @@ class Gate:
         results = {
             label.id: self._on_both(Model.is_right, self.running, candidate, [Probe.of(label)])
             for label in earlier
-            if label.label != REPLAYED and label.rows.values and self.running.takes(label.features)
+            if label.label != REPLAYED
         }
         if results:
             judgement.record("earlier corrections right", *map(np.concatenate, zip(*results.values(), strict=True)))

@@ -22,7 +22,7 @@ MAX_ORDINARY_ROWS = 40_000
 class NetworkSearch:
     """Each training starts from the base, with the labels in `taught` and some new ones, so errors cannot build up.
 
-    `earlier` is every label that the running model holds.
+    `earlier` is every label with rows for this network that the running model holds.
     """
 
     gate: Gate
@@ -98,11 +98,7 @@ class NetworkSearch:
         """Labels whose rows the network must go on treating as the base does."""
         taught_ids = {label.id for label in taught}
         confirmed = [label for label in self.earlier if label.label != BENIGN and not label.narrow]
-        return [
-            label
-            for label in (*confirmed, *self.gate.device_only)
-            if label.id not in taught_ids and label.rows.values and self.gate.base.takes(label.features)
-        ]
+        return [label for label in (*confirmed, *self.gate.device_only) if label.id not in taught_ids]
 
     def _encoded(self, parts: Sequence[Features]) -> np.ndarray:
         return np.hstack([self.gate.base.encode(rows) for rows in parts]) if parts else np.empty((0, 0))

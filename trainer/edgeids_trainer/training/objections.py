@@ -1,6 +1,6 @@
 """The reasons for which one label is rejected before anything is trained. No I/O."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -46,7 +46,7 @@ def _hides(false_alarm: Correction, attack: Correction) -> bool:
     return len(table.correct(as_labelled, attack.features, Services.of_scopes(attack.scopes))) > count / 2
 
 
-def ordinary_traffic(label: Correction, samples_by_agent: Mapping[str, Features]) -> str | None:
+def ordinary_traffic(label: Correction, samples_by_agent: Callable[[], Mapping[str, Features]]) -> str | None:
     """A missed attack that many devices' ordinary flows would match is more likely a mistake about the conversation."""
     if label.label in (BENIGN, RIGHT, REPLAYED) or label.everywhere or not label.reach.entries:
         return None
@@ -54,7 +54,7 @@ def ordinary_traffic(label: Correction, samples_by_agent: Mapping[str, Features]
     if devices >= MIN_DEVICES_OF_A_COMMON_SERVICE:
         return f"{devices} other devices on its gateway use the same service; {_INSIST}"
     if any(label.features[name].any() for name in _UNIFORM_PORT_FEATURES):
-        others = (rows for agent, rows in samples_by_agent.items() if agent != label.agent)
+        others = (rows for agent, rows in samples_by_agent().items() if agent != label.agent)
         count = sum(int(resembles(rows, label, ATTACK_MARGIN).sum()) for rows in others)
         if count >= MIN_LOOKALIKE_SAMPLES:
             return f"{count} ordinary samples from other gateways look the same; {_INSIST}"
