@@ -48,6 +48,15 @@ on_kafka = pytest.mark.parametrize("bus", ["kafka"], indirect=True)
 
 
 @pytest.fixture
+def fleet(tmp_path):
+    from tests.fleet import Fleet
+
+    made = Fleet(tmp_path)
+    yield made
+    made.close()
+
+
+@pytest.fixture
 def spawn(tmp_path):
     started = []
 

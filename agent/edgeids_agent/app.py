@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 
 from edgeids_agent.announcer import Announcer
 from edgeids_agent.checkpointer import Checkpointer
@@ -17,12 +18,13 @@ from edgeids_agent.learning.labels import Corrections
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.learning.model_updates import ModelUpdates, load_trust
 from edgeids_agent.learning.recent import RecentRows
+from edgeids_agent.learning.replays import ReplayGuard
 from edgeids_agent.loop import Loop
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state import checkpoint
 from edgeids_agent.state.database import Store
 from edgeids_agent.state.journal import Journal
-from edgeids_agent.state.spool import Spool
+from edgeids_agent.state.spool import BROKER, Spool
 from edgeids_agent.telemetry.activity import Activity
 from edgeids_agent.telemetry.metrics import Metrics
 from edgeids_agent.telemetry.monitor import HealthMonitor
@@ -61,7 +63,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         own_traffic=OwnTraffic(settings.all_brokers).rules,
     )
     history = IncidentHistory(store)
-    recent = RecentRows()
+    recent = RecentRows(pipeline.domains_at)
     leases = Leases(settings.leases, problems, store.note("leases", dict[str, Lease], {}))
     keeper = DeviceKeeper(settings.name, folder, pipeline, leases, store)
     activity = Activity()
@@ -77,9 +79,17 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     spool = Spool(store, connections.destinations(), int(settings.spool_mb * 2**20), problems, connections.inbox.wake)
     journal = Journal(store, spool, problems)
     health = HealthMonitor(settings, connections, store, problems)
-    corrections = Corrections(pipeline, history, recent, store)
-    learner = Learner(settings, pipeline, updates, corrections, recent, spool, connections.sender)
-    status = StatusReporter(settings, pipeline, updates, activity, spool, journal, connections.broker)
+    learner = Learner(
+        settings=settings,
+        pipeline=pipeline,
+        updates=updates,
+        corrections=Corrections(pipeline, history, recent, store),
+        recent=recent,
+        replays=ReplayGuard(store),
+        send=partial(spool.add, BROKER),
+        sender=connections.sender,
+    )
+    status = StatusReporter(settings, pipeline, learner, activity, spool, journal, connections.broker)
     return Loop(
         connections=connections,
         pipeline=pipeline,

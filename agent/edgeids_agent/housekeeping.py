@@ -30,7 +30,7 @@ class Housekeeping:
 
     def run(self) -> list[Event]:
         self._activity.keep_only(self._pipeline.main.gateways)
-        self._learner.send_samples()
+        self._learner.tick()
         return [
             *self._pipeline.reload_allow_list(),
             *self._keeper.run(),

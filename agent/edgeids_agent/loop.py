@@ -75,7 +75,7 @@ class Loop:
             elif delivery.channel == LABELS and resending.is_request(delivery.content):
                 self.journal.answer(delivery.content)
             elif delivery.channel == LABELS:
-                self.announcer.announce(self.learner.answer_label(delivery.name, delivery.content))
+                self.announcer.announce(self.learner.take_message(delivery.name, delivery.content))
         self.announcer.announce(self.housekeeping.run_if_due())
         # 2. Commit the alerts and their incidents together.
         self.store.commit()
@@ -95,7 +95,7 @@ class Loop:
         if isinstance(batch, self.pipeline.main.takes):
             self.health.gateways.hear(gateway)
             self.activity.add(result.scored[0])
-            self.learner.observe(batch, result)
+        self.learner.observe(batch, result)
 
     def _timed_step(self, deliveries: list[Delivery]) -> None:
         began = time.monotonic()

@@ -86,6 +86,14 @@ class Bundle:
                 bundle.companion(companion)
         return bundle
 
+    @staticmethod
+    def version_of(data: bytes) -> int:
+        """Even of a bundle that this release cannot run. Raises UserError if it has none."""
+        try:
+            return int(msgspec.json.decode(unzip(data)[MANIFEST])["version"])
+        except (KeyError, TypeError, ValueError, RecursionError) as error:
+            raise UserError(f"its manifest is missing or damaged: {error}") from None
+
     def changed(self, parts: dict[str, bytes] | None = None, **fields: Any) -> "Bundle":
         return Bundle(msgspec.structs.replace(self.manifest, **fields), self.parts | (parts or {}))
 

@@ -11,6 +11,7 @@ from edgeids_agent.detectors.evidence import Evidence
 from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext, ModelDetector
 from edgeids_agent.incidents.findings import ScoredRows
+from edgeids_agent.incidents.services import DomainOf, services_of
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.windows import Windows
@@ -50,11 +51,13 @@ class FlowDetector(ModelDetector):
             behaviour=np.zeros(len(batch), np.uint64),
             flows=batch,
         )
+        domain_of = self.context.devices.site(gateway).domain_for
+        self.context.suppression.correct(scored, domain_of)
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
         flagged = flagged_flows(batch, features, scored.verdicts, times_ms, gateway, self.context.local)
         scored.behaviour[flagged.rows] = flagged.behaviour
-        flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows])]
+        flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], domain_of)]
         if not len(flagged):
             return Detected(scored=scored)
         era = self._windows.era(flagged.subject)
@@ -63,12 +66,15 @@ class FlowDetector(ModelDetector):
         counts = weighed.flows * weighed.enough
         return Detected(to_findings(flagged, counts, scored, self.context.tracker), scored)
 
-    def _held_back(self, flagged: FlaggedFlows, behaviour: np.ndarray) -> np.ndarray:
+    def _held_back(self, flagged: FlaggedFlows, behaviour: np.ndarray, domain_of: DomainOf) -> np.ndarray:
         """Flows that are allowed or suppressed do not even count as evidence."""
         flows = flagged.flows
         held = self.context.allowed.allows(flows.src, flows.dst, flows.dport * flows.has_ports, flagged.class_names)
-        if self.context.suppression:
-            held |= self.context.suppression.covers(behaviour)
+        if suppression := self.context.suppression:
+            services = services_of(flows, domain_of)
+            about_victim = flagged.subject == flagged.target
+            held |= suppression.covers_flows(flagged.subject, flagged.class_names, about_victim, services)
+            held |= suppression.covers(behaviour)  # Labels from a state folder of format 1 have only these keys.
         return held
 
     def true_classes(self, batch: Flows, scored: ScoredRows) -> np.ndarray:

@@ -7,10 +7,11 @@ from edgeids_agent.detectors.interface import BatchResult, Detector, DetectorCon
 from edgeids_agent.devices.descriptions import alert_details
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import Event, Incident
+from edgeids_agent.incidents.services import DomainOf
 from edgeids_agent.incidents.tracker import Tracked
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.inference.scorer import Scorer
-from edgeids_streams.protocol.alert import ALLOWED, CLOSED, REASSIGNED, ExampleFlow
+from edgeids_streams.protocol.alert import ALLOWED, CLOSED, REASSIGNED, RETRACTED, ExampleFlow
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 
@@ -35,8 +36,12 @@ class Pipeline:
         return self.scorer.manifest.version
 
     def use_model(self, scorer: Scorer) -> None:
+        self.context.suppression.use_model(scorer)
         for detector in self.detectors:
             detector.use_model(scorer)
+
+    def domains_at(self, gateway: str) -> DomainOf:
+        return self.context.devices.site(gateway).domain_for
 
     def process(self, batch: Sized, gateway: str = "") -> BatchResult:
         self.batches += 1
@@ -71,9 +76,12 @@ class Pipeline:
 
     def _counts(self, gateway: str, finding: Finding) -> bool:
         """Applies the allow-list and suppression for the detectors that do not apply them to their own rows."""
+        suppression = self.context.suppression
+        if finding.key in suppression:
+            return False
         if finding.flow is None:
             return True
-        if finding.key in self.context.suppression:
+        if suppression.covers_finding(gateway, finding, finding.flow, self.domains_at(gateway)):
             return False
         return not self._allows(gateway, finding.flow, finding.kind.class_name, finding.details)
 
@@ -106,10 +114,13 @@ class Pipeline:
         """The address has passed to another device, which inherits nothing."""
         for detector in self.detectors:
             detector.forget(gateway, address)
-        self.context.suppression.remove_if(lambda cause: cause.gateway == gateway and cause.host == address)
+        self.context.suppression.forget_host(gateway, address)
         return self.tracker.end_all(
             REASSIGNED, lambda incident: incident.gateway == gateway and incident.host == address
         )
+
+    def retract(self, incidents: Sequence[Incident]) -> list[Event]:
+        return self._name_devices([self.tracker.end(incident, RETRACTED) for incident in incidents])
 
     def finish(self) -> list[Event]:
         return self._release(lambda _: math.inf) + self._name_devices(self.tracker.end_all(CLOSED))

@@ -13,6 +13,7 @@ from edgeids_agent.incidents.snapshots import make_snapshots
 from edgeids_agent.state.database import Store
 from edgeids_models.features.matrix import Features
 from edgeids_streams.protocol.alert import ONGOING_STATES
+from edgeids_streams.protocol.messages import MAIN_MODEL
 
 MAX_EXAMPLES = 20
 FIRST_EXAMPLES_KEPT = 4
@@ -29,6 +30,7 @@ class IncidentRecord(msgspec.Struct, rename={"categoricals": "words"}):
     labels: list[str] = []
     flows: list[bytes] = []  # Snapshots, or empty where a row has no flow.
     behaviours: list[int] = []
+    model: str = MAIN_MODEL  # The one that scored the rows.
 
     @property
     def features(self) -> Features:
@@ -61,6 +63,8 @@ class IncidentHistory:
                 record = IncidentRecord(incident, finding.scored.features.names if finding.scored else ())
                 self._open[incident.id] = record
             record.incident = incident
+            if finding.scored:
+                record.model = finding.scored.model
             self._unsaved.add(incident.id)
             if finding.scored and (rows := self._choose_rows(record, finding.rows)):
                 _, examples = chosen.setdefault(id(finding.scored), (finding.scored, []))

@@ -1,23 +1,25 @@
 """Takes new models: verifies each, tries it on recent rows, and keeps the last good one."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgeids_agent.state.database import Store
-from edgeids_models.bundle import Bundle, Manifest
-from edgeids_models.features.matrix import Features
+from edgeids_models.bundle import Bundle
+from edgeids_models.inference.corrections import entries_of
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.protocol.messages import TrialReport
 from edgeids_streams.runtime.errors import UserError
-from edgeids_streams.runtime.problems import Problems
+from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import write_atomically
 
 if TYPE_CHECKING:
     from edgeids_models.signing import Trust
 
 MIN_FLAGGED_TO_REFUSE = 20
+MAX_REASON_LENGTH = 256
 
 
 def load_trust(paths: Sequence[str]) -> "Trust | None":
@@ -42,13 +44,31 @@ class ModelUpdates:
         store: Store,
         problems: Problems,
     ) -> None:
-        self.trust, self._group, self._pin, self._store, self._problems = trust, group, pin, store, problems
+        self.trust = trust
+        self._group = group
+        self._pin = pin
+        self._store = store
+        self._problems = problems
         self._kind = base.manifest.kind
         self._files = folder / "model.signed", folder / "previous-model.signed"
-        self._newest = store.note("versions", dict[str, int], {})
-        self._running = b""
-        self.declined: str | None = None
+        self._newest = store.note("versions", dict[str, int], {})  # The highest version taken under each key.
+        self._running_digest = b""
+        self._refusal: str | None = None
         self.scorer = self._saved(base) or Scorer(base)
+        if self._lacks_pinned_version:
+            log.warning("%s", self.declined)
+
+    @property
+    def _lacks_pinned_version(self) -> bool:
+        return self._pin not in (None, self.scorer.manifest.version)
+
+    @property
+    def declined(self) -> str | None:
+        """Why this agent does not run the model that it should."""
+        if self._lacks_pinned_version:
+            running = self.scorer.manifest.version
+            return f"this agent is pinned to version {self._pin}, which it does not have, so it runs version {running}"
+        return self._refusal
 
     def _saved(self, base: Bundle) -> Scorer | None:
         """The last model taken, which stands in for --model unless that is pinned or of another kind."""
@@ -63,50 +83,57 @@ class ModelUpdates:
                 self._problems.report("damaged_files", f"{path} is not used: {error}")
                 continue
             if self._pin in (None, bundle.manifest.version):
-                # If a newer one was lost, it may be taken again.
-                self._newest[key_id], self._running = bundle.manifest.version, _digest(message)
+                self._newest[key_id] = bundle.manifest.version  # If a newer one was lost, it may be taken again.
+                self._running_digest = _digest(message)
                 return scorer
         self._newest = {key: version - 1 for key, version in self._newest.items()}
         return None
 
-    def offer(self, message: bytes, ordinary: Features | None, max_flagged: float) -> bool:
-        """Whether `scorer` is now the model in the message. It may flag the share `max_flagged` of `ordinary`."""
-        if not message or _digest(message) == self._running:  # A broker repeats it at each connection.
+    def offer(self, message: bytes, compare: Callable[[Scorer], TrialReport], max_flagged: float) -> bool:
+        """Whether `scorer` is now the model in the message. It may flag the share `max_flagged` of ordinary rows."""
+        if not message or _digest(message) == self._running_digest:  # A broker repeats it at each connection.
             return False
         try:
-            if self.trust is None:
-                raise UserError("this agent has no --trust key")
-            key_id, bundle = self.trust.bundle(message, self._group, self._kind, self._newest)
-            scorer = self._tried(bundle, ordinary, max_flagged)
+            key_id, bundle = self._verified(message)
+            if bundle.manifest.version == self._pin == self.scorer.manifest.version:
+                return False
+            scorer = self.load(bundle)
+            # What a withdrawn label or model hid looks ordinary here, and the operator means it to be flagged.
+            undoes = bundle.manifest.undone_at > self._newest.get(key_id, 0)
+            if not undoes and self._pin is None:
+                _check_flagged(compare(scorer), max_flagged)
         except UserError as error:
-            self.declined = str(error)[:256]
+            self._refusal = str(error)[:MAX_REASON_LENGTH]
             self._problems.report("refused_models", f"a model was refused: {error}")
             return False
         self._newest[key_id] = bundle.manifest.version
         self._store.set_note("versions", self._newest)
         self._keep(message)
-        self.scorer, self._running, self.declined = scorer, _digest(message), None
+        self.scorer = scorer
+        self._running_digest = _digest(message)
+        self._refusal = None
         return True
 
-    def _tried(self, bundle: Bundle, ordinary: Features | None, max_flagged: float) -> Scorer:
-        manifest = bundle.manifest
-        if self._pin not in (None, manifest.version):
-            raise UserError(f"version {manifest.version} is not {self._pin}, to which this agent is pinned")
-        if not self._is_read(manifest):
-            raise UserError(f"version {manifest.version} takes columns that this agent does not read")
-        scorer = Scorer(bundle)
-        if ordinary and set(manifest.encoder.names) <= set(ordinary.names):
-            flagged = int((scorer(ordinary).label > 0).sum())
-            if flagged > max(MIN_FLAGGED_TO_REFUSE, len(ordinary) * max_flagged):
-                raise UserError(
-                    f"version {manifest.version} would flag {flagged} of {len(ordinary)} recent ordinary rows"
-                )
-        return scorer
+    def _verified(self, message: bytes) -> tuple[str, Bundle]:
+        if self.trust is None:
+            raise UserError("this agent has no --trust key")
+        # A pin names the one version to take, which may be older than the last.
+        key_id, bundle = self.trust.bundle(message, self._group, self._kind, {} if self._pin else self._newest)
+        if self._pin not in (None, bundle.manifest.version):
+            raise UserError(f"version {bundle.manifest.version} is not {self._pin}, to which this agent is pinned")
+        return key_id, bundle
 
-    def _is_read(self, manifest: Manifest) -> bool:
-        """The readers were set up for the running model, and may keep only the columns that it takes."""
+    def load(self, bundle: Bundle) -> Scorer:
+        """Raises UserError if this agent cannot run the bundle."""
+        manifest = bundle.manifest
+        if manifest.kind != self._kind:
+            raise UserError(f"version {manifest.version} takes {manifest.kind}, and this agent reads {self._kind}")
+        # The readers were set up for the running model, and may keep only the columns that it takes.
         columns = self.scorer.expects(InputSpec()).schema
-        return columns is None or manifest.encoder.schema.items() <= columns.items()
+        if columns is not None and not manifest.encoder.schema.items() <= columns.items():
+            raise UserError(f"version {manifest.version} takes columns that this agent does not read")
+        entries_of(bundle)
+        return Scorer(bundle)
 
     def _keep(self, message: bytes) -> None:
         current, previous = self._files
@@ -116,6 +143,13 @@ class ModelUpdates:
             write_atomically(current, message)
         except OSError as error:
             self._problems.report("disk_errors", f"cannot write {current}: {error.strerror}")
+
+
+def _check_flagged(report: TrialReport, max_flagged: float) -> None:
+    if report.would_flag > max(MIN_FLAGGED_TO_REFUSE, report.passed * max_flagged):
+        raise UserError(
+            f"version {report.version} would flag {report.would_flag} of {report.passed} recent ordinary rows"
+        )
 
 
 def _digest(message: bytes) -> bytes:

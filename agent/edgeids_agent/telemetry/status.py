@@ -1,12 +1,13 @@
 """Publishes the agent's status: at each heartbeat, each connection, and each change that an operator waits for."""
 
+import secrets
 import time
 from typing import Literal
 
 import msgspec
 
 from edgeids_agent.detectors.pipeline import Pipeline
-from edgeids_agent.learning.model_updates import ModelUpdates
+from edgeids_agent.learning.learner import Learner
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
@@ -25,7 +26,7 @@ class StatusReporter:
         self,
         settings: AgentSettings,
         pipeline: Pipeline,
-        updates: ModelUpdates,
+        learner: Learner,
         activity: Activity,
         spool: Spool,
         journal: Journal,
@@ -33,7 +34,8 @@ class StatusReporter:
     ) -> None:
         self._settings = settings
         self._pipeline = pipeline
-        self._updates = updates
+        self._learner = learner
+        self._instance = secrets.token_hex(8)
         self._activity = activity
         self._spool = spool
         self._journal = journal
@@ -47,6 +49,7 @@ class StatusReporter:
         self._published: object = None
 
     def status(self, state: Literal["online", "stopped"] = "online") -> Status:
+        learning = self._learner.status()
         return Status(
             state=state,
             group=self._settings.group,
@@ -54,7 +57,11 @@ class StatusReporter:
             model_version=self._pipeline.model_version,
             takes_models=bool(self._settings.trust),
             pinned=self._settings.pin,
-            declined=self._updates.declined,
+            declined=learning.declined,
+            instance=self._instance,
+            takes_commands=bool(self._settings.trust),
+            quieting=learning.quieting,
+            trial=learning.trial,
             flows=self._activity.records,
             rate=round(self._rate, 2),
             lag=round(self._activity.lag_seconds, 3),
@@ -73,7 +80,7 @@ class StatusReporter:
             self._journal_status,
             state,
             self._pipeline.model_version,
-            self._updates.declined,
+            self._learner.status(),
             self._broker.connections,
             len(self._problems.counts),
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from edgeids_streams.protocol.messages import Count, Format, Label, Text
+from edgeids_streams.protocol.messages import parse as parse_message
 
 
 class _Command(Struct, kw_only=True, tag_field="command"):
@@ -42,3 +43,17 @@ Command = Preview | Standing | EndTrial | Notice
 def digest_of_labels(label_ids: Iterable[str]) -> str:
     """What `Status.quieting` holds, so that a trainer can see whether an agent follows the labels that stand."""
     return hashlib.sha256(" ".join(sorted(label_ids)).encode()).hexdigest()[:16]
+
+
+def is_command(payload: bytes) -> bool:
+    """Labels travel on the same topic, and have no `command` key."""
+    return bool(parse_message(payload, _Tagged).command) if payload.startswith(b"{") else False
+
+
+def parse(payload: bytes) -> Command:
+    """Raises ValueError for anything that is not a command."""
+    return parse_message(payload, Command)  # type: ignore[arg-type]
+
+
+class _Tagged(Struct):
+    command: str = ""
