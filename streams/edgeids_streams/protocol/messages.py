@@ -6,6 +6,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from edgeids_streams.protocol.alert import protocol_name
+from edgeids_streams.protocol.devices import DeviceReport
+from edgeids_streams.protocol.fields import Count, Format, Port, ProtocolAndPort, Text
 from edgeids_streams.records.flows import split_protocol_and_port
 
 MAX_ROWS = 1000
@@ -14,11 +16,6 @@ RIGHT = "right"  # A label that confirms whatever class the alert had.
 MAIN_MODEL = ""  # What rows call the bundle's own model, as opposed to one of its companions.
 MAX_CONVERSATIONS = 100
 
-Format = Literal[1]
-Text = Annotated[str, Meta(max_length=256)]
-Count = Annotated[int, Meta(ge=0, le=2**62)]
-Port = Annotated[int, Meta(ge=0, le=65535)]
-ProtocolAndPort = Annotated[int, Meta(ge=0, lt=1 << 24)]
 M = TypeVar("M")
 
 
@@ -93,6 +90,7 @@ class Feedback(Struct, kw_only=True):
     # With a missed attack: rows of the gateway's other conversations, which must stay unflagged.
     ordinary: FeatureRows = msgspec.field(default_factory=FeatureRows)
     conversations: Annotated[list[Conversation], Meta(max_length=MAX_CONVERSATIONS)] = []  # Only in a preview.
+    devices: DeviceReport | None = None  # In a message of its own, with no rows.
 
     def __post_init__(self) -> None:
         if self.scopes and self.rows.values and len(self.scopes) != len(self.rows.values):
