@@ -81,22 +81,13 @@ def softflowd(version):
 
 
 def suricata(packets, folder):
+    """Debian's configuration with the shipped file included, which must leave Suricata's own alerts on."""
     need("suricata")
-    run(
-        "suricata",
-        "-c",
-        ROOT / "edge_config/exporters/suricata.yaml",
-        "-S",
-        "/dev/null",
-        "-k",
-        "none",
-        "--runmode",
-        "single",
-        "-r",
-        packets,
-        "-l",
-        folder,
-    )
+    (folder / "rules").write_text('alert ip any any -> any any (msg:"any"; sid:1;)\n')
+    config = ["-c", "/etc/suricata/suricata.yaml", "--include", ROOT / "edge_config/exporters/suricata.yaml"]
+    options = ["--set", "unix-command.enabled=no", "-k", "none", "--runmode", "single"]
+    run("suricata", *config, *options, "-S", folder / "rules", "-r", packets, "-l", folder)
+    assert '"event_type":"alert"' in (folder / "eve.json").read_text()
     return read(folder / "eve.json")
 
 

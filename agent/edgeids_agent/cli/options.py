@@ -229,6 +229,9 @@ def _outputs(**values: Any) -> Any:
     return OutputSettings(**values)
 
 
+console_url = setting(
+    "--console-url", metavar="URL", help="The console's address as people reach it, for notifications' links."
+)
 outputs = gathered(
     "outputs",
     _outputs,
@@ -245,7 +248,7 @@ outputs = gathered(
         help="The lowest severity that webhooks and notifications get: 1 high, 2 medium, 3 low.",
     ),
     setting("--webhook-header", multiple=True, metavar="[HOST=]NAME:VALUE", help="A header for a webhook's requests."),
-    setting("--console-url", metavar="URL", help="The console's address as people reach it, for notifications' links."),
+    console_url,
 )
 
 

@@ -10,6 +10,7 @@ commands = [
     labels.labels,
     models.models,
     fleet.enroll,
+    fleet.unenroll,
     fleet.aggregate,
     fleet.demo,
 ]

@@ -1,4 +1,4 @@
-"""`edgeids enroll`, `edgeids aggregate` and `edgeids demo`."""
+"""`edgeids enroll`, `edgeids unenroll`, `edgeids aggregate` and `edgeids demo`."""
 
 from pathlib import Path
 from typing import Any
@@ -9,39 +9,63 @@ from edgeids_agent.cli import options
 from edgeids_agent.cli.options import setting
 from edgeids_trainer.cli.shared import correlating, state_dir
 
-
-@click.command()
-@click.argument("name", callback=options.checked_name)
-@options.group
-@state_dir
-@click.option(
-    "-o",
-    "--out",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Where the gateway's files go; by default ./NAME.",
-)
-@setting(
+_mosquitto_dir = setting(
     "--mosquitto-dir",
     type=click.Path(path_type=Path),
     metavar="DIR",
     help="Where the broker's passwords and acl files are; by default, in the state folder.",
 )
-@options.broker(required=False)
-@options.common
-def enroll(name: str, group: str, state_dir: Path, out: Path | None, mosquitto_dir: Path | None, broker: Any) -> None:
-    """Write a new gateway's configuration, broker account, ACL entry and trust key."""
+
+
+def _enrolment(broker: Any, state_dir: Path, mosquitto_dir: Path | None) -> Any:
     import socket
     from dataclasses import replace
 
-    from edgeids_trainer.fleet import enrolment
+    from edgeids_trainer.fleet.enrolment import Enrolment
+    from edgeids_trainer.fleet.mosquitto_files import MosquittoFiles
 
-    broker, folder = (
-        replace(broker, url=broker.url or f"mqtts://{socket.gethostname()}"),
-        mosquitto_dir or state_dir / "mosquitto",
-    )
-    steps = enrolment.enroll(name, group, broker, state_dir, out or Path(name), folder / "passwords", folder / "acl")
-    click.echo("\n".join([f"{name} will connect to {broker}.", *steps]))
+    broker = replace(broker, url=broker.url or f"mqtts://{socket.gethostname()}")
+    return Enrolment(broker, state_dir, MosquittoFiles(mosquitto_dir or state_dir / "mosquitto"))
+
+
+_enrolling = options.gathered("enrolment", _enrolment, state_dir, _mosquitto_dir, options.broker(required=False))
+
+
+@click.command()
+@click.argument("name", callback=options.checked_name)
+@click.option(
+    "-o", "--out", type=click.Path(path_type=Path), metavar="DIR", help="Where its files go; by default ./NAME."
+)
+@click.option("--subscriber", is_flag=True, help="Make an account that can only read alerts, in place of a gateway's.")
+@click.option("--replace", is_flag=True, help="Give a name that is enrolled a new password. The old one stops working.")
+@options.group
+@options.console_url
+@_enrolling
+@options.common
+def enroll(
+    name: str, out: Path | None, subscriber: bool, replace: bool, group: str, console_url: str | None, enrolment: Any
+) -> None:
+    """Write a new gateway's configuration, broker account, ACL entry and trust key.
+
+    The names `trainer` and `responder` make those programs' accounts.
+    """
+    out = out or Path(name)
+    if subscriber or name == "responder":
+        steps = enrolment.enroll_reader(name, out, replace)
+    elif name == "trainer":
+        steps = enrolment.enroll_trainer(out, replace)
+    else:
+        steps = enrolment.enroll_gateway(name, group, out, console_url, replace)
+    click.echo("\n".join([f"{name} will connect to {enrolment.broker}.", *steps]))
+
+
+@click.command()
+@click.argument("name", callback=options.checked_name)
+@_enrolling
+@options.common
+def unenroll(name: str, enrolment: Any) -> None:
+    """Remove a gateway's or a subscriber's broker account and ACL entry."""
+    click.echo("\n".join(enrolment.remove(name)))
 
 
 @click.command()
