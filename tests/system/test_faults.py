@@ -31,7 +31,7 @@ from tests.builders import (
 )
 from tests.conftest import on_mqtt
 from tests.formats import netflow5
-from tests.services.brokers import Bus, Mosquitto
+from tests.services.brokers import Bus, Mosquitto, PlainMosquitto
 from tests.services.processes import free_port, lacking, run, until
 
 LONG = bool(os.environ.get("EDGEIDS_LONG_TESTS"))
@@ -133,15 +133,53 @@ def test_while_the_broker_is_down_it_detects_and_then_drains_in_order(agent, tmp
         server.kill()
 
 
-def test_kafka_restarts_under_an_agent(kafka, agent):
+def test_a_kafka_outage_is_noticed_and_nothing_is_lost_to_it(kafka, agent):
     bus = Bus(kafka)
-    watcher, _ = bus.watch("alerts"), agent(bus=bus)
+    watcher = bus.watch("alerts", "samples")
+    process = agent(bus=bus)
     kafka.kill()
-    time.sleep(120 * LONG)
-    kafka.start()
+    try:
+        receipt = watcher.broker.publish("samples", "a", b"sent meanwhile")
+        until(lambda: not watcher.broker.connected, 30)
+        process.says("the connection was lost")
+        time.sleep(120 * LONG)
+    finally:
+        kafka.start()
     bus.client().ready().send("flows", bus.name, zeek_json(sweep()))
     until(lambda: watcher.alerts(src_ip=SCANNER), 150)
+    watcher.broker.confirm(receipt)
+    until(lambda: b"sent meanwhile" in [delivery.content for delivery in watcher.deliveries("samples")])
     bus.close()
+
+
+def test_kills_of_agent_broker_and_trainer_leave_the_trainer_with_every_incident(agent, trainer, tmp_path):
+    """The broker has no persistence, so each kill of it loses its sessions and all that they held."""
+    log, eve, rng = tmp_path / "conn.log", tmp_path / "eve.json", random.Random(0)
+    bus = Bus(broker := PlainMosquitto(tmp_path))
+    try:
+        centre = trainer(bus, "--retrain-after", "999")
+        gateway = agent("--source", log, "--output", eve, bus=bus)
+        victims = [rng.choice([gateway, broker, centre]) for _ in range(100)] if LONG else [broker, gateway, centre] * 2
+        hosts = []
+        for turn, victim in enumerate(victims):
+            for when in ("before", "during"):
+                hosts.append(f"10.{when == 'during':d}.9.{turn + 1}")
+                append(log, sweep(hosts[-1], start=START + turn))
+                time.sleep(rng.choice([0.02, 0.3, 1.5]) * rng.random())
+                assert "Traceback" not in victim.log
+                victim.kill()
+            victim.start()
+        until(lambda: all(ids(eve, host) for host in hosts), 90, lambda: gateway.log)
+        raised = {alert["alert"]["metadata"]["alert_id"][0] for alert in alerts(eve)}
+        store = Store(centre.folder)
+
+        def missing():
+            return raised - {row["id"] for row in store.rows("SELECT id FROM incidents")}
+
+        until(lambda: not missing(), 90, lambda: f"{missing()}\n{centre.log}\n{gateway.log}")
+        print(f"{len(victims)} kills, {len(raised)} incidents")
+    finally:
+        broker.kill()
 
 
 @on_mqtt

@@ -141,18 +141,3 @@ def test_kafka_takes_a_bundle_on_a_topic_with_a_low_limit(bus):
     with closing(KafkaAdminClient(bootstrap_servers=f"127.0.0.1:{bus.server.port}")) as admin:
         admin.create_topics(topics)
     send_a_bundle_between_alerts(bus, "5")
-
-
-@on_kafka
-def test_a_kafka_outage_is_noticed_and_what_was_sent_meanwhile_arrives(bus):
-    client = bus.watch("alerts")
-    client.send("alerts", "a", b"before")
-    bus.server.kill()
-    try:
-        receipt = client.broker.publish("alerts", "a", b"meanwhile")
-        until(lambda: not client.broker.connected, 30)
-        assert client.problems.counts["broker_errors"]
-    finally:
-        bus.server.start()
-    client.ready().broker.confirm(receipt, 60)
-    until(lambda: b"meanwhile" in [found.content for found in client.deliveries("alerts")])
