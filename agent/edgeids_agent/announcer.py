@@ -11,6 +11,7 @@ from edgeids_agent.incidents.incident import Event
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
+from edgeids_agent.telemetry.activity import Activity
 from edgeids_agent.telemetry.health import HEALTH
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Alert
@@ -27,6 +28,7 @@ class Announcer:
         connections: Connections,
         spool: Spool,
         journal: Journal,
+        activity: Activity,
     ) -> None:
         self._settings = settings
         self._pipeline = pipeline
@@ -35,6 +37,7 @@ class Announcer:
         self._connections = connections
         self._spool = spool
         self._journal = journal
+        self._activity = activity
 
     def announce(self, events: Sequence[Event]) -> None:
         alerts = [(event, self._alert(event)) for event in events]
@@ -54,6 +57,8 @@ class Announcer:
         alert = event.to_alert(self._pipeline.model_version)
         alert.agent = self._settings.name
         alert.group = self._settings.group
+        if alert.flow:
+            alert.clock_offset = self._activity.clock_offset(alert.gateway)
         lease = self._leases.known.get(alert.host)
         if lease and alert.gateway == self._settings.name:
             alert.mac = lease.mac

@@ -66,7 +66,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     recent = RecentRows(pipeline.domains_at)
     leases = Leases(settings.leases, problems, store.note("leases", dict[str, Lease], {}))
     keeper = DeviceKeeper(settings.name, folder, pipeline, leases, store)
-    activity = Activity()
+    activity = Activity(settings.sources_are_live)
 
     checkpoint_path = folder / "windows.zip"
     saved = checkpoint.load(checkpoint_path, problems)
@@ -94,7 +94,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         connections=connections,
         pipeline=pipeline,
         history=history,
-        announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal),
+        announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal, activity),
         learner=learner,
         housekeeping=Housekeeping(pipeline, learner, keeper, activity, health),
         store=store,

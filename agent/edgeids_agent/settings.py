@@ -10,6 +10,8 @@ from edgeids_streams.brokers.interface import PORTS, BrokerSettings
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.sinks.outputs import OutputSettings
 
+LIVE_SCHEMES = ("netflow", "interface", "conntrack", "names")
+
 
 class DetectionSettings(Struct, frozen=True, kw_only=True):
     """What `scan`, `evaluate` and the agent share."""
@@ -72,6 +74,11 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     @property
     def own_sources(self) -> list[str]:
         return [url for url in self.source if not _is_broker(url)]
+
+    @property
+    def sources_are_live(self) -> bool:
+        """Whether none can have a backlog of old records, as a file or a broker can."""
+        return not self.flow_brokers and all(url.partition("://")[0] in LIVE_SCHEMES for url in self.source)
 
 
 def _is_broker(url: str) -> bool:

@@ -45,7 +45,7 @@ class Site:
             "feedback", "benign", "--alert", alert["alert"]["metadata"]["alert_id"][0], *BROKER, state="trainer"
         )
 
-    def alert(self, name, src=ATTACKER, dst=VICTIM, gateway="gw"):
+    def alert(self, name, src=ATTACKER, dst=VICTIM, gateway="gw", proto="TCP"):
         metadata = {
             "alert_id": name,
             "class": "scan",
@@ -59,7 +59,7 @@ class Site:
             "timestamp": datetime.now(UTC).isoformat(),
             "src_ip": src,
             "dest_ip": dst,
-            "proto": "TCP",
+            "proto": proto,
             "alert": body,
         }
         return json.dumps(record)
@@ -71,7 +71,8 @@ class Site:
         until(lambda: self.lab.reaches("attacker", address) != wanted, 40)
         assert self.lab.reaches("bystander", address)
 
-    def switch(self):
+    def switch(self, *controllers, fail_mode=None):
+        """An Open vSwitch bridge that forwards in its default mode, and is then given its controllers."""
         need("ovsdb-tool", "ovsdb-server", "ovs-vswitchd", "ovs-vsctl", "ovs-ofctl")
         self.run("ovsdb-tool", "create", self.folder / "conf.db")
         self.start("ovsdb-server", self.folder / "conf.db", f"--remote=punix:{self.folder}/db.sock")
@@ -79,19 +80,17 @@ class Site:
         self.start("ovs-vswitchd")
         steps = [
             "add-br lan",
-            "set bridge lan datapath_type=netdev protocols=OpenFlow13 fail_mode=secure",
+            "set bridge lan datapath_type=netdev",
             *(f"add-port lan {name}" for name in HOSTS),
         ]
         steps += [
             '--id=@flows create NetFlow targets="127.0.0.1:2055" active_timeout=5',
             "set bridge lan netflow=@flows",
         ]
-        steps += [
-            "set-controller lan tcp:127.0.0.1:6653",
-            "set controller lan connection_mode=out-of-band max_backoff=1000",
-        ]
+        steps += [f"set bridge lan fail_mode={fail_mode}"] if fail_mode else []
         self.run("ovs-vsctl", *" -- ".join([*steps, "set open_vswitch . other_config:max-idle=1000"]).split())
-        self.ofctl("add-flow", "priority=0,actions=normal")
+        until(lambda: fail_mode or self.lab.reaches("bystander"))
+        self.run("ovs-vsctl", "set-controller", "lan", "tcp:127.0.0.1:6653", *controllers)
 
     def ofctl(self, command, *words):
         return self.run("ovs-ofctl", "-O", "OpenFlow13", command, "lan", *words)

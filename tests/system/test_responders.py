@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.services.network import ATTACKER, HOSTS, Lab
+from tests.services.network import ATTACKER, HOSTS, VICTIM, Lab
 from tests.services.processes import need, until
 from tests.services.site import BROKER, Site
 
@@ -18,19 +18,20 @@ def site(spawn, tmp_path_factory):
 
 
 def test_openflow_from_scan_to_block_to_label(site):
+    responder = site.edgeids("respond openflow", *BROKER, "--gateway", "gw", "--enforce").says("connected to")
     site.switch()
     site.fleet()
-    responder = (
-        site.edgeids("respond openflow", *BROKER, "--gateway", "gw", "--enforce")
-        .says("is connected")
-        .says("connected to")
-    )
+    responder.says("goes on forwarding")
     site.blocked(False)
     site.lab.scan()
     site.blocked()
 
-    site.ofctl("del-flows", f"ip,nw_src={ATTACKER}")  # As if the switch had restarted.
+    site.ofctl("del-flows", f"ip,nw_src={ATTACKER}")
+    responder.says("is not in force")
+    site.blocked()
+    site.ofctl("del-flows")  # As if the switch had restarted.
     site.run("ovs-appctl", "-t", next(site.folder.glob("ovs-vswitchd.*.ctl")), "bridge/reconnect")
+    until(lambda: site.lab.reaches("bystander"))
     site.blocked()
     site.call_it_benign()
     site.blocked(False)
@@ -38,7 +39,6 @@ def test_openflow_from_scan_to_block_to_label(site):
 
 
 def test_openflow_inside_another_manager_expires_and_obeys_only_its_gateways(site):
-    site.switch()
     settings = {
         "BROKER": BROKER[1],
         "GATEWAY": "gw;far switch=99",
@@ -52,12 +52,86 @@ def test_openflow_inside_another_manager_expires_and_obeys_only_its_gateways(sit
     site.start(sys.executable, "-c", manager, **{f"EDGEIDS_{key}": value for key, value in settings.items()}).says(
         "connected to"
     )
-    until(lambda: "true" in site.run("ovs-vsctl", "get", "controller", "lan", "is_connected"))
+    site.switch()
+    until(lambda: "actions=NORMAL" in site.ofctl("dump-flows"))
     site.publish("a", "stranger", src="10.77.0.8")
     site.publish("b", "far", src="10.77.0.8")
     site.publish("c")
     site.blocked()
     site.blocked(False)
+
+
+def test_a_default_switch_goes_on_forwarding_without_enforcement(site):
+    responder = site.edgeids("respond openflow", *BROKER).says("obeying")
+    site.switch()
+    responder.says("goes on forwarding")
+    site.blocked(False)
+
+
+@pytest.mark.parametrize(
+    ("controllers", "fail_mode", "cause"),
+    [(["tcp:127.0.0.1:6654"], None, "it has another controller"), ([], "secure", "its fail mode is secure")],
+)
+def test_a_switch_that_is_not_ours_to_forward_on_is_left_alone(site, controllers, fail_mode, cause):
+    responder = site.edgeids("respond openflow", *BROKER, "--enforce").says("obeying")
+    site.switch(*controllers, fail_mode=fail_mode)
+    responder.says(cause)
+    assert "actions=" not in site.ofctl("dump-flows")
+
+
+def test_a_rule_that_the_switch_refuses_is_not_listed_as_in_force_and_comes_once_it_can(site):
+    responder = site.edgeids("respond openflow", *BROKER, "--gateway", "gw", "--enforce").says("connected to")
+    site.switch()
+    responder.says("goes on forwarding")
+    full = "--id=@full create Flow_Table flow_limit=1 overflow_policy=refuse -- set bridge lan flow_tables=0=@full"
+    site.run("ovs-vsctl", "--", *full.split())
+    site.publish("a")
+    until(lambda: "TABLE_FULL" in site.command("respond", "list"))
+    assert "\nNOT IN FORCE" in site.command("respond", "list")
+    site.run("ovs-vsctl", "clear", "bridge", "lan", "flow_tables")
+    site.blocked()
+    until(lambda: f"\n{ATTACKER} to {VICTIM}" in site.command("respond", "list"))
+
+
+@pytest.mark.parametrize("enforcer", ["nftables", "openflow"])
+def test_a_block_is_renewed_while_the_attack_goes_on_and_ends_after_it(site, enforcer):
+    need("nft")
+    alerts = site.folder / "eve.json"
+    host = "victim" if enforcer == "nftables" else "hub"
+    words = ["--source", alerts, "--enforce", "--block-seconds", "4"]
+    responder = site.edgeids(f"respond {enforcer}", *words, host=host).says("obeying")
+    if enforcer == "nftables":
+        site.lab.bridge()
+    else:
+        site.switch()
+        responder.says("goes on forwarding")
+    attack = site.start("ping", "-i", "0.05", VICTIM, host="attacker").says("bytes from")
+    alerts.write_text(site.alert("a", proto="ICMP") + "\n")
+    responder.says("blocking")
+    site.blocked()
+    answered = attack.log.count("bytes from")
+    first_term_ends = time.monotonic() + 4
+    responder.says("is still attacking")
+    until(lambda: time.monotonic() > first_term_ends + 1)
+    assert attack.log.count("bytes from") == answered
+    attack.kill()
+    until(lambda: ATTACKER not in site.command("respond", "list", host=host))
+    site.blocked(False)
+
+
+def test_a_block_is_put_back_after_the_firewall_is_reloaded(site):
+    need("nft")
+    site.lab.bridge()
+    alerts = site.folder / "eve.json"
+    alerts.write_text(site.alert("a") + "\n")
+    responder = site.edgeids("respond nftables", "--source", alerts, "--enforce", host="victim")
+    for loss in ("flush ruleset", "flush chain inet edgeids input"):
+        site.blocked()
+        site.run("nft", loss, host="victim")
+    site.blocked()
+    assert responder.stop() == 0
+    site.run("nft", "flush ruleset", host="victim")
+    assert f"NOT IN FORCE (the firewall has no such rule): {ATTACKER}" in site.command("respond", "list", host="victim")
 
 
 def test_nftables_from_scan_to_block_to_label(site):
@@ -124,7 +198,7 @@ def test_nftables_from_a_local_file_over_ipv6_with_the_operators_commands(site):
     brief = respond("--enforce", "--block-seconds", "4")
     write("six", src="fd77::66", dst="fd77::7")
     site.blocked(address="fd77::7")
-    assert "fd77::66" in site.command("respond", "list")
+    assert "\nfd77::66 to fd77::7" in site.command("respond", "list", host="victim")
     brief.kill()
     site.blocked(False, "fd77::7")
     respond("--enforce")

@@ -38,7 +38,7 @@ def main() -> None:
     try:
         root(prog_name="edgeids", max_content_width=110)
     except UserError as error:
-        from edgeids_agent.cli.options import printable
+        from edgeids_agent.options import printable
 
         sys.exit(f"error: {printable(str(error))}")
     except OSError as error:

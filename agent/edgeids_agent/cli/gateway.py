@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from edgeids_agent.cli import options
-from edgeids_agent.cli.options import setting
+from edgeids_agent import options
+from edgeids_agent.options import setting
 from edgeids_streams.runtime.errors import UserError
 
 files = click.argument("files", nargs=-1, required=True, metavar="FILE...")

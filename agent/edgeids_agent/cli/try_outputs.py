@@ -3,7 +3,7 @@
 import secrets
 import time
 
-from edgeids_agent.cli.options import printable
+from edgeids_agent.options import printable
 from edgeids_agent.telemetry.health import HEALTH
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Alert, Severity

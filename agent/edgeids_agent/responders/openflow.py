@@ -1,18 +1,22 @@
-"""Enforces blocks as timed OpenFlow 1.3 drop rules. It touches only rules that carry its own cookie.
+"""Enforces blocks as timed OpenFlow 1.3 drop rules.
 
 This module is an os-ken application. Loaded by another manager, it takes its settings from EDGEIDS_*
 variables, of which EDGEIDS_CONFIG names a TOML file.
 """
 
-import math
 import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from edgeids_agent.responders.policy import Block, Gateway, Match
-from edgeids_streams.records.flows import SCTP, TCP, UDP
-from edgeids_streams.runtime.errors import missing_extra
+from edgeids_agent.responders.blocks import Block, rule_ends
+from edgeids_agent.responders.enforcer import Inspection
+from edgeids_agent.responders.forwarding import local_bridge, reason_to_leave_alone
+from edgeids_agent.responders.gateways import Gateway
+from edgeids_agent.responders.responder import Responder
+from edgeids_agent.responders.settings import settings_from_environment
+from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.problems import log
 
 try:
@@ -21,95 +25,153 @@ try:
     from os_ken.controller import controller, ofp_event  # noqa: F401  The first registers its options.
     from os_ken.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
     from os_ken.ofproto import ofproto_v1_3 as ofp
+
+    from edgeids_agent.responders.switch import Switch
 except ImportError:
     raise missing_extra("sdn", "The OpenFlow responder") from None
 
-COOKIE, ALL_BITS = 0xED6E1D5000000000, 2**64 - 1
-PRIORITY = 65000
-_PORT_FIELDS = {TCP: "tcp_dst", UDP: "udp_dst", SCTP: "sctp_dst"}
+CHECK_SECONDS = 5  # Between checks that each switch still has the forwarding rule that it needs.
+OTHER_CONTROLLER_SECONDS = 1  # For a remote switch's other controller to add its rules first.
 
 
 class Blocker(app_manager.OSKenApp):
     OFP_VERSIONS: ClassVar = [ofp.OFP_VERSION]
-    driven = False  # By `edgeids respond openflow`, which runs the responder itself.
+    kind = "openflow"
+    shields_own_services = False
+    started_by_command = False  # `edgeids respond openflow` runs the responder itself.
+    forwarding = "auto"
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._lock = threading.Lock()
-        self._blocks: Sequence[Block] = []
-        self._gateways: dict[str, Gateway] = {}
-        self._switches: dict[Any, dict[Match, float]] = {}
+        self._sending = threading.Lock()  # Event handlers never take it, since its holder waits for their replies.
+        self._switch_connected = threading.Event()
+        self._switches: dict[Any, Switch] = {}
+        self._blocks: list[Block] = []
+        self._gateways: Mapping[str, Gateway] = {}
 
     def start(self) -> None:
         super().start()
-        if not self.driven:
-            from edgeids_agent.cli.respond import openflow
+        threading.Thread(target=self._tend_switches, daemon=True).start()
+        if not self.started_by_command:
+            threading.Thread(target=self._run_responder, daemon=True).start()
 
-            options = {"args": [], "standalone_mode": False, "obj": self}
-            threading.Thread(target=openflow.main, kwargs=options, daemon=True).start()
+    def _run_responder(self) -> None:
+        try:
+            Responder(settings_from_environment(), self).run(lambda: not self.is_active)
+        except UserError as error:
+            log.error("nothing will be blocked: %s", error)
 
-    def enforce(self, blocks: Sequence[Block], gateways: dict[str, Gateway]) -> None:
-        with self._lock:
-            self._blocks, self._gateways = blocks, gateways
-            for switch in self._switches:
-                self._bring_up_to_date(switch)
+    def apply(self, blocks: list[Block], gateways: Mapping[str, Gateway]) -> None:
+        with self._sending:
+            self._blocks = blocks
+            self._gateways = gateways
+            for switch in list(self._switches.values()):
+                self._install(switch)
+
+    def inspect(self, blocks: list[Block], gateways: Mapping[str, Gateway]) -> Inspection:
+        with self._sending:
+            found = {switch: switch.read_blocks() for switch in list(self._switches.values())}
+        dropped: Counter[Any] = Counter()
+        for rules in found.values():
+            dropped.update(rules or {})
+        causes = {block: _why_missing(block, gateways.get(block.gateway), found) for block in blocks}
+        return Inspection({block: cause for block, cause in causes.items() if cause}, dropped)
+
+    def _install(self, switch: Switch) -> None:
+        gateways = {name for name, gateway in self._gateways.items() if gateway.has_switch(switch.id)}
+        now = time.time()
+        switch.install(rule_ends([block for block in self._blocks if block.gateway in gateways and block.until > now]))
+
+    def _tend_switches(self) -> None:
+        """Brings each new switch up to date, and keeps the forwarding rules that we added in place."""
+        while self.is_active:
+            self._switch_connected.wait(CHECK_SECONDS)
+            self._switch_connected.clear()
+            for switch in list(self._switches.values()):
+                with self._sending:
+                    if switch.forwards is None:
+                        switch.read_blocks()
+                        self._install(switch)
+                    elif switch.forwards and not switch.has_forwarding_rule():
+                        switch.forwards = None
+                if switch.forwards is None:
+                    switch.forwards = self._keep_forwarding(switch)
+
+    def _keep_forwarding(self, switch: Switch) -> bool | None:
+        """Whether it was given a forwarding rule, or None if it did not answer."""
+        if self.forwarding == "off" or (self.forwarding == "auto" and self._has_other_applications()):
+            return False
+        bridge = local_bridge(switch.id)
+        if bridge is None:
+            time.sleep(OTHER_CONTROLLER_SECONDS)
+        with self._sending:
+            rules = switch.read_other_rules()
+            if rules is None:
+                return None
+            has_table_miss = any(rule.table_id == rule.priority == 0 and not rule.match.items() for rule in rules)
+            reason = reason_to_leave_alone(bridge, len(rules), has_table_miss)
+            if reason and (self.forwarding == "auto" or has_table_miss):
+                log.info("%s gets no forwarding rule: %s", switch, reason)
+                if not rules:
+                    log.warning("%s has no rules, so it drops everything; `--forwarding on` adds one", switch)
+                return False
+            switch.forward_normally()
+        log.info("%s goes on forwarding as an ordinary switch", switch)
+        return True
+
+    def _has_other_applications(self) -> bool:
+        """They may be the switch's real controller."""
+        applications = app_manager.AppManager.get_instance().applications.values()
+        return any(app is not self and not type(app).__module__.startswith("os_ken.controller") for app in applications)
 
     @set_ev_cls(ofp_event.EventOFPStateChange, [MAIN_DISPATCHER, DEAD_DISPATCHER])
-    def _on_switch(self, event: Any) -> None:
-        with self._lock:
-            self._switches.pop(event.datapath, None)
-            if event.state == MAIN_DISPATCHER:
-                log.info("switch %016x is connected", event.datapath.id)
-                _send(event.datapath, ofp.OFPFC_DELETE, None)  # Some may have been lifted while it was away.
-                self._switches[event.datapath] = {}
-                self._bring_up_to_date(event.datapath)
+    def _on_state_change(self, event: Any) -> None:
+        if event.state == MAIN_DISPATCHER:
+            self._switches[event.datapath] = Switch(event.datapath)
+            log.info("%s is connected", self._switches[event.datapath])
+            self._switch_connected.set()
+        elif switch := self._switches.pop(event.datapath, None):
+            log.warning("%s has disconnected", switch)
 
-    def _bring_up_to_date(self, switch: Any) -> None:
-        installed, wanted, now = self._switches[switch], dict[Match, float](), time.time()
-        for block in self._blocks:
-            gateway = self._gateways.get(block.gateway)
-            if gateway and block.until > now and (not gateway.switches or switch.id in gateway.switches):
-                wanted[block.match] = max(block.until, wanted.get(block.match, 0))
-        for match in installed.keys() - wanted.keys():
-            _send(switch, ofp.OFPFC_DELETE_STRICT, match)
-        for match, until in wanted.items() - installed.items():
-            _send(switch, ofp.OFPFC_ADD, match, min(math.ceil(until - now), 65535))
-        self._switches[switch] = wanted
+    @set_ev_cls(ofp_event.EventOFPFlowStatsReply, MAIN_DISPATCHER)
+    def _on_rules(self, event: Any) -> None:
+        if switch := self._switches.get(event.msg.datapath):
+            switch.take_reply(event.msg)
+
+    @set_ev_cls(ofp_event.EventOFPErrorMsg, MAIN_DISPATCHER)
+    def _on_error(self, event: Any) -> None:
+        if switch := self._switches.get(event.msg.datapath):
+            switch.last_error = ofp.ofp_error_code_to_str(event.msg.type, event.msg.code)
 
 
-def _send(switch: Any, command: int, match: Match | None, seconds: int = 0) -> None:
-    """A rule with no instructions drops."""
-    parser, fields = switch.ofproto_parser, dict[str, Any]()
-    if match:
-        family, eth_type = ("ipv6", 0x86DD) if ":" in match.src else ("ipv4", 0x0800)
-        fields = {
-            "eth_type": eth_type,
-            f"{family}_src": match.src,
-            f"{family}_dst": match.dst,
-            "ip_proto": match.proto,
-        }
-        fields[_PORT_FIELDS.get(match.proto or 0, "")] = match.port
-    rule = parser.OFPFlowMod(
-        switch,
-        cookie=COOKIE,
-        cookie_mask=ALL_BITS,
-        command=command,
-        hard_timeout=seconds,
-        priority=PRIORITY,
-        out_port=ofp.OFPP_ANY,
-        out_group=ofp.OFPG_ANY,
-        match=parser.OFPMatch(**{name: value for name, value in fields.items() if value is not None}),
-    )
-    switch.send_msg(rule)
-    switch.send_msg(parser.OFPBarrierRequest(switch))
+def _why_missing(block: Block, gateway: Gateway | None, found: Mapping[Switch, Mapping[Any, int] | None]) -> str:
+    """Empty if the block is on each of its gateway's switches."""
+    if gateway is None:
+        return f"{block.gateway} is no longer a gateway to obey"
+    switches = [switch for switch in found if gateway.has_switch(switch.id)]
+    if absent := gateway.switches - {switch.id for switch in switches}:
+        return f"switch {min(absent):016x} is not connected"
+    if not switches:
+        return "no switch is connected"
+    for switch in switches:
+        rules = found[switch]
+        if rules is None:
+            return f"{switch} does not answer"
+        if not block.rules <= rules.keys():
+            return f"{switch} has no such rule" + (
+                f"; its last error: {switch.last_error}" if switch.last_error else ""
+            )
+    return ""
 
 
-def start_controller(host: str, port: int, apps: Sequence[str], tls: dict[str, str | None]) -> Blocker:
+def start_controller(host: str, port: int, apps: Sequence[str], tls: dict[str, str | None], forwarding: str) -> Blocker:
     cfg.CONF([], default_config_files=[])
     options = {"ofp_listen_host": host, "ofp_tcp_listen_port": port, "ofp_ssl_listen_port": port, **tls}
     for name, value in options.items():
         cfg.CONF.set_override(name, value)
-    Blocker.driven, manager = True, app_manager.AppManager.get_instance()
+    Blocker.started_by_command = True
+    Blocker.forwarding = forwarding
+    manager = app_manager.AppManager.get_instance()
     manager.load_apps([__name__, *apps])
     # Threads that a daemon starts are daemons too, so none of os-ken's holds up the exit.
     starter = threading.Thread(target=lambda: manager.instantiate_apps(**manager.create_contexts()), daemon=True)

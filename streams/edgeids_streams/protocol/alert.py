@@ -80,6 +80,7 @@ class Alert(Struct, kw_only=True):
     flows: int = 0
     first_seen: float | None = None
     model_version: int = 0
+    clock_offset: int = 0  # Seconds by which the records' times are behind the agent's clock.
 
     flow: ExampleFlow | None = None  # The latest. Without one, the next five fields are not written.
     about_victim: bool = False

@@ -62,6 +62,8 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
     }
     if alert.technique:
         texts["mitre_technique_id"] = alert.technique
+    if alert.clock_offset:
+        texts["clock_offset"] = str(alert.clock_offset)
     if alert.flow:
         texts["subject"] = "victim" if alert.about_victim else "offender"
         texts["inbound"] = "yes" if alert.inbound else "no"
@@ -165,6 +167,7 @@ def decode(payload: bytes) -> Alert:
         flows=_count(texts.get("flows", "0")),
         first_seen=_seconds(texts["first_seen"]) if "first_seen" in texts else None,
         model_version=_count(texts.get("model_version", "0")),
+        clock_offset=round(_number(texts.get("clock_offset", "0"))),
         flow=_latest_flow(record, time) if record.dest_ip else None,
         about_victim=texts.get("subject") == "victim",
         inbound=texts.get("inbound") == "yes",

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from edgeids_agent.cli import options
-from edgeids_agent.cli.options import setting
+from edgeids_agent import options
+from edgeids_agent.options import setting
 from edgeids_trainer.cli.shared import correlating, state_dir
 
 _mosquitto_dir = setting(

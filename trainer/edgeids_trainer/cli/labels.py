@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgeids_agent.cli import options
-from edgeids_agent.cli.options import setting
+from edgeids_agent import options
+from edgeids_agent.options import setting
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.cli.shared import local_time, send_now, state_dir
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from edgeids_agent.cli import options
+from edgeids_agent import options
 from edgeids_agent.cli.gateway import files
-from edgeids_agent.cli.options import setting
+from edgeids_agent.options import setting
 from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
 

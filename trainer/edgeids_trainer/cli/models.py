@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from edgeids_agent.cli import options
+from edgeids_agent import options
 from edgeids_trainer.cli.shared import local_time, send_now, state_dir
 
 model_argument = click.argument("model", required=False, metavar="[VERSION | BUNDLE]")

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from edgeids_agent.cli import options
-from edgeids_agent.cli.options import setting
+from edgeids_agent import options
+from edgeids_agent.options import setting
 
 state_dir = options.state_dir("trainer")
 

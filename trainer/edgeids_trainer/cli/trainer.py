@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from edgeids_agent.cli import options
-from edgeids_agent.cli.options import setting
+from edgeids_agent import options
+from edgeids_agent.options import setting
 from edgeids_trainer.cli.learning import need_trainer_extra
 from edgeids_trainer.cli.shared import correlating, state_dir
 
