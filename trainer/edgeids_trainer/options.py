@@ -23,6 +23,7 @@ class Options:
     clusters: int | None = None
     pca: float | None = None
     pretrain: bool = True
+    rescale: bool = False  # Pre-train as `default` does, and not as the recipe's paper does.
     imputer: str = "fcmrp"
     head: str = "bpn"
     search: int = 12

@@ -33,8 +33,10 @@ class Clustering:
     peaks: np.ndarray
 
 
-def cluster(points: np.ndarray, sigma: float, rng: np.random.Generator, count: int | None = None) -> Clustering:
-    chosen = rng.permutation(len(points))[: min(MAX_ROWS, MAX_PAIRS // len(points) + 2000)]
+def cluster(
+    points: np.ndarray, sigma: float, rng: np.random.Generator, count: int | None = None, max_rows: int = MAX_ROWS
+) -> Clustering:
+    chosen = rng.permutation(len(points))[: min(max_rows, MAX_PAIRS // len(points) + 2000)]
     sample = points[chosen]
     pairs = next(_blocks(sample, sigma))[1]
     cutoff = np.quantile(pairs[pairs > 0], NEIGHBOUR_SHARE) if pairs.any() else 1.0

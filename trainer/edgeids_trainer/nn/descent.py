@@ -1,7 +1,7 @@
 """Fits a model's weights by gradient descent, with Keras's optimizers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,11 +27,13 @@ Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Schedule:
-    """Adam, with a short warm-up and then a learning rate that falls to zero along a cosine."""
+    """By default Adam, with a short warm-up and then a learning rate that falls to zero along a cosine."""
 
     epochs: int
     rate: float = 0.003
     batch: int = 256
+    constant_rate: bool = False
+    sgd_momentum: float | None = None  # With this, SGD takes the place of Adam.
     decay: float = 0.0  # Decoupled weight decay.
     anchored: bool = False  # Weights decay towards their initial values, and not towards zero.
     noise: float = 0.0  # The standard deviation of the noise that is added to the inputs.
@@ -59,16 +61,22 @@ def one_hot(label: np.ndarray, classes: int) -> np.ndarray:
     return np.eye(classes, dtype=np.float32)[label]
 
 
-def cross_entropy(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
+def cross_entropy(
+    outputs: Tensor, targets: Tensor, network_weights: Tensor, smoothing: float = LABEL_SMOOTHING
+) -> Tensor:
     classes = targets.shape[1]
     log_probabilities = tf.nn.log_softmax(tf.reshape(outputs, [-1, network_weights.shape[1], classes]))
-    smoothed = targets * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / classes
+    smoothed = targets * (1 - smoothing) + smoothing / classes
     weighted = log_probabilities * smoothed[:, None] * network_weights[:, :, None]
     return -tf.reduce_mean(tf.reduce_sum(weighted, axis=[1, 2]))
 
 
-def reconstruction(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
-    return tf.reduce_mean(tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(targets, outputs), axis=1))
+def squared_error(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
+    return tf.reduce_mean(tf.reduce_sum(tf.square(outputs - targets), axis=1))
+
+
+def sigmoid_squared_error(outputs: Tensor, targets: Tensor, network_weights: Tensor) -> Tensor:
+    return squared_error(tf.sigmoid(outputs), targets, network_weights)
 
 
 def mean_loss(model: Model, dataset: Dataset, loss: Loss = cross_entropy) -> float:
@@ -84,24 +92,38 @@ def fit(
     validation: Dataset | None = None,
 ) -> Model:
     """With `validation` rows, it stops when their loss no longer falls, and keeps the best weights."""
-    steps_per_epoch = max(len(dataset.inputs) // schedule.batch, math.ceil(schedule.min_steps / schedule.epochs))
     parameters = _Parameters(model, schedule.anchored)
-    run_epoch = _epoch_function(parameters, schedule, loss, steps_per_epoch)
-    columns = [tf.constant(column, tf.float32) for column in (dataset.inputs, dataset.targets, dataset.network_weights)]
-    noise = tf.constant(rng.normal(0, schedule.noise, (_NOISE_ROWS, dataset.inputs.shape[1])), tf.float32)
     early_stopping = keras.callbacks.EarlyStopping(mode="min", patience=schedule.patience, restore_best_weights=True)
     early_stopping.set_model(parameters)
-
-    epochs = range(schedule.epochs)
-    for epoch in steps(epochs, schedule.title) if schedule.title else epochs:
-        batches = _draw_rows(dataset, steps_per_epoch * schedule.batch, rng).reshape(steps_per_epoch, -1)
-        run_epoch(*columns, batches, noise)
+    for epoch in _run_epochs(parameters, dataset, schedule, rng, loss):
         if validation:
             early_stopping.on_epoch_end(epoch, {"val_loss": mean_loss(parameters.to_model(), validation, loss)})
             if parameters.stop_training:
                 break
     early_stopping.on_train_end()
     return parameters.to_model()
+
+
+def checkpoints(
+    model: Model, dataset: Dataset, schedule: Schedule, rng: np.random.Generator, loss: Loss = cross_entropy
+) -> Iterator[Model]:
+    """The model after each epoch."""
+    parameters = _Parameters(model, schedule.anchored)
+    return (parameters.to_model() for _ in _run_epochs(parameters, dataset, schedule, rng, loss))
+
+
+def _run_epochs(
+    parameters: "_Parameters", dataset: Dataset, schedule: Schedule, rng: np.random.Generator, loss: Loss
+) -> Iterator[int]:
+    steps_per_epoch = max(len(dataset.inputs) // schedule.batch, math.ceil(schedule.min_steps / schedule.epochs))
+    run_epoch = _epoch_function(parameters, schedule, loss, steps_per_epoch)
+    columns = [tf.constant(column, tf.float32) for column in (dataset.inputs, dataset.targets, dataset.network_weights)]
+    noise = tf.constant(rng.normal(0, schedule.noise, (_NOISE_ROWS, dataset.inputs.shape[1])), tf.float32)
+    epochs = range(schedule.epochs)
+    for epoch in steps(epochs, schedule.title) if schedule.title else epochs:
+        batches = _draw_rows(dataset, steps_per_epoch * schedule.batch, rng).reshape(steps_per_epoch, -1)
+        run_epoch(*columns, batches, noise)
+        yield epoch
 
 
 class _Parameters(keras.Model):
@@ -140,10 +162,15 @@ def _optimizers(parameters: _Parameters, schedule: Schedule, total_steps: int) -
         warmup_steps=WARMUP_STEPS,
         decay_steps=max(total_steps - WARMUP_STEPS, 1),
     )
+    if schedule.constant_rate:
+        rate = schedule.rate
     prefix = schedule.momentum_prefix
     sgd_names = [name for name in parameters.by_name if prefix and name.startswith(prefix)]
-    adam_names = [name for name in parameters.by_name if name not in sgd_names]
-    optimizers = [(keras.optimizers.Adam(rate, weight_decay=schedule.decay or None), adam_names)]
+    other_names = [name for name in parameters.by_name if name not in sgd_names]
+    if schedule.sgd_momentum is None:
+        optimizers = [(keras.optimizers.Adam(rate, weight_decay=schedule.decay or None), other_names)]
+    else:
+        optimizers = [(keras.optimizers.SGD(rate, momentum=schedule.sgd_momentum), other_names)]
     if sgd_names:
         optimizers.append((keras.optimizers.SGD(SGD_RATE, momentum=SGD_MOMENTUM), sgd_names))
     for optimizer, names in optimizers:

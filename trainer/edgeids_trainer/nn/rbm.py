@@ -1,56 +1,88 @@
 """Pre-trains a deep belief network: a stack of restricted Boltzmann machines, by contrastive divergence.
 
-Algorithm 2 of the MDPCA-DBN paper, except that weights start at random, since from zero all
-hidden units would stay alike.
+Weights start at random. Algorithm 2 of the MDPCA-DBN paper starts them at zero, from where all hidden units stay alike.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit
 
 from edgeids_trainer.nn.layers import Layer, random_layers
 
-MAX_ROWS = 20_000
-BATCH_SIZE = 64
-LEARNING_RATE = 0.05
-MOMENTUM = 0.5
+MAX_RESCALED_ROWS = 20_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining:
+    """The settings of CD-1."""
+
+    epochs: int
+    rate: float
+    momentum: float = 0.0
+    batch: int = 64
+    samples_visible: bool = False  # Otherwise the rebuilt input is its probabilities.
+    biases_from_data: bool = False  # Visible biases start at the log-odds of the data, and not at zero.
+
+
+BRIEF = Pretraining(epochs=3, rate=0.05, momentum=0.5, biases_from_data=True)
 
 
 def fit_machine(
-    visible: np.ndarray, hidden_units: int, epochs: int, rng: np.random.Generator
+    visible: np.ndarray, hidden_units: int, settings: Pretraining, rng: np.random.Generator
 ) -> tuple[Layer, np.ndarray]:
-    """One machine after CD-1: its weights with the hidden biases, and its visible biases."""
+    """One machine: its weights with the hidden biases, and its visible biases."""
     ((weights, hidden_biases),) = random_layers([visible.shape[1], hidden_units], rng)
-    mean = visible.mean(axis=0).clip(0.01, 0.99)
-    visible_biases = np.log(mean / (1 - mean))
+    visible_biases = np.zeros(visible.shape[1], np.float32)
+    if settings.biases_from_data:
+        mean = visible.mean(axis=0).clip(0.01, 0.99)
+        visible_biases = np.log(mean / (1 - mean))
     velocity = np.zeros_like(weights)
-    for _ in range(epochs):
-        for rows in np.array_split(rng.permutation(len(visible)), math.ceil(len(visible) / BATCH_SIZE)):
+    for _ in range(settings.epochs):
+        for rows in np.array_split(rng.permutation(len(visible)), math.ceil(len(visible) / settings.batch)):
             data = visible[rows]
             hidden = expit(data @ weights + hidden_biases)
-            sampled = (rng.random(hidden.shape, np.float32) < hidden).astype(np.float32)
-            rebuilt = expit(sampled @ weights.T + visible_biases)
+            rebuilt = expit(_sampled(hidden, rng) @ weights.T + visible_biases)
+            if settings.samples_visible:
+                rebuilt = _sampled(rebuilt, rng)
             rebuilt_hidden = expit(rebuilt @ weights + hidden_biases)
-            velocity = MOMENTUM * velocity + LEARNING_RATE * (data.T @ hidden - rebuilt.T @ rebuilt_hidden) / len(rows)
+            velocity *= settings.momentum
+            velocity += settings.rate * (data.T @ hidden - rebuilt.T @ rebuilt_hidden) / len(rows)
             weights += velocity
-            hidden_biases += LEARNING_RATE * (hidden - rebuilt_hidden).mean(axis=0)
-            visible_biases += LEARNING_RATE * (data - rebuilt).mean(axis=0)
+            hidden_biases += settings.rate * (hidden - rebuilt_hidden).mean(axis=0)
+            visible_biases += settings.rate * (data - rebuilt).mean(axis=0)
     return (weights, hidden_biases), visible_biases
 
 
+def _sampled(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return (rng.random(probabilities.shape, np.float32) < probabilities).astype(np.float32)
+
+
 def belief_network(
-    inputs: np.ndarray, hidden: Sequence[int], classes: int, rng: np.random.Generator, epochs: int = 3
+    inputs: np.ndarray, hidden: Sequence[int], classes: int, settings: Pretraining, rng: np.random.Generator
 ) -> list[Layer]:
-    """Pre-trained hidden layers, and an untrained one for the classes."""
-    visible = inputs[rng.permutation(len(inputs))[:MAX_ROWS]]
+    """As in the papers: the machines' own weights and biases, from every row, under an untrained class layer."""
+    visible = inputs
+    layers = []
+    for size in hidden:
+        (weights, biases), _ = fit_machine(visible, size, settings, rng)
+        visible = expit(visible @ weights + biases)
+        layers.append((weights, biases))
+    return layers + random_layers([hidden[-1], classes], rng)
+
+
+def rescaled_belief_network(
+    inputs: np.ndarray, hidden: Sequence[int], classes: int, rng: np.random.Generator
+) -> list[Layer]:
+    """Ours: brief pre-training on a sample, with each unit then moved into the range where ReLU6 is not flat."""
+    visible = inputs[rng.permutation(len(inputs))[:MAX_RESCALED_ROWS]]
     rectified = visible
     layers = []
     for size in hidden:
-        (weights, biases), _ = fit_machine(visible, size, epochs, rng)
+        (weights, biases), _ = fit_machine(visible, size, BRIEF, rng)
         visible = expit(visible @ weights + biases)
-        # Fine-tuning uses ReLU6, which is dead outside 0 to 6, so each unit is moved into that range.
         sums = rectified @ weights
         weights = weights / np.maximum(sums.std(axis=0), 0.5) * 0.7
         biases = 0.5 - (rectified @ weights).mean(axis=0)

@@ -74,7 +74,7 @@ def _stacked_autoencoder(data: TrainingData, dataset: Dataset, widths: Sequence[
     for width in widths:
         autoencoder = dense("sigmoid", [random_layers([codes.shape[1], width, codes.shape[1]], data.rng)])
         to_rebuild = Dataset(inputs=codes, targets=codes, network_weights=dataset.network_weights)
-        autoencoder = descent.fit(autoencoder, to_rebuild, _TRIAL, data.rng, descent.reconstruction)
+        autoencoder = descent.fit(autoencoder, to_rebuild, _TRIAL, data.rng, descent.sigmoid_squared_error)
         weights = autoencoder.weights["00/0/w"]
         biases = autoencoder.weights["00/0/b"]
         layers.append((weights, biases))

@@ -17,7 +17,7 @@ from edgeids_trainer.nn import descent
 from edgeids_trainer.nn.descent import Dataset, Schedule
 from edgeids_trainer.nn.layers import Layer, random_layers
 from edgeids_trainer.nn.model import Model, to_unit_range
-from edgeids_trainer.nn.rbm import belief_network
+from edgeids_trainer.nn.rbm import Pretraining, belief_network, rescaled_belief_network
 from edgeids_trainer.options import Options
 
 MIN_STEPS_PER_EPOCH = 60  # When the user sets the number of epochs.
@@ -72,11 +72,16 @@ class TrainingData:
             network_weights=network_weights * class_weights[:, None],
         )
 
-    def belief_network(self, inputs: np.ndarray, hidden: Sequence[int]) -> list[Layer]:
+    def belief_network(
+        self, inputs: np.ndarray, hidden: Sequence[int], published: Pretraining | None = None
+    ) -> list[Layer]:
+        """With no `published` settings, it is pre-trained in our own way."""
         hidden = self.options.hidden or hidden
-        if self.options.pretrain:
-            return belief_network(inputs, hidden, self.classes, self.rng)
-        return random_layers([inputs.shape[1], *hidden, self.classes], self.rng)
+        if not self.options.pretrain:
+            return random_layers([inputs.shape[1], *hidden, self.classes], self.rng)
+        if published is None or self.options.rescale:
+            return rescaled_belief_network(inputs, hidden, self.classes, self.rng)
+        return belief_network(inputs, hidden, self.classes, published, self.rng)
 
     def fit(
         self,
