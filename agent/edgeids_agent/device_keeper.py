@@ -13,11 +13,12 @@ from edgeids_agent.devices.columns import NO_ROW
 from edgeids_agent.devices.device import HOUR, Device
 from edgeids_agent.devices.leases import Lease, Leases
 from edgeids_agent.devices.neighbours import read_neighbours
-from edgeids_agent.devices.requests import Answer, Request
+from edgeids_agent.devices.requests import Answer
 from edgeids_agent.devices.store import FILE, DeviceStore, is_damage
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.state.database import Store
 from edgeids_streams.protocol.alert import ALLOWED
+from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.records import addresses
 from edgeids_streams.records.names import AddressClaim, Names
 from edgeids_streams.runtime.errors import UserError
@@ -129,20 +130,25 @@ class DeviceKeeper:
             return []
         events = []
         for request_id, body in self._store.waiting_requests():
-            request = msgspec.json.decode(body, type=Request)
+            request = msgspec.json.decode(body, type=DeviceRequest | None)  # None asks only for a save.
             answer = Answer()
             try:
-                if request.action != "save":
-                    gateway, device = requests.find(self._devices, request.device, request.gateway)
-                    answer.text = requests.carry_out(self._devices.site(gateway), device, request)
-                    events += self._end_incidents(gateway, device, request)
+                if request:
+                    answer.text, ended = self.carry_out(request)
+                    events += ended
             except UserError as error:
                 answer = Answer(str(error), failed=True)
-            self._store.save(self._devices, everything=request.action == "save")
+            self._store.save(self._devices, everything=request is None)
             self._store.answer(request_id, msgspec.json.encode(answer))
         return events
 
-    def _end_incidents(self, gateway: str, device: Device, request: Request) -> list[Event]:
+    def carry_out(self, request: DeviceRequest) -> tuple[str, list[Event]]:
+        """Says what was done, or raises UserError."""
+        gateway, device = requests.find(self._devices, request.device, request.gateway)
+        done = requests.carry_out(self._devices.site(gateway), device, request)
+        return done, self._end_incidents(gateway, device, request)
+
+    def _end_incidents(self, gateway: str, device: Device, request: DeviceRequest) -> list[Event]:
         if request.action == "name":
             return []
         site = self._devices.site(gateway)

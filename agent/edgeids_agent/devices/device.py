@@ -8,22 +8,20 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Table
-from edgeids_streams.protocol.alert import protocol_name
+from edgeids_streams.protocol.devices import DeviceState, port_text
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import SCTP, TCP, UDP
 
 HOUR = 3600
 DAY = 24 * HOUR
 
-LEARNING = "learning"
-SETTLED = "settled"
-GENERAL_PURPOSE = "general-purpose"
+LEARNING: DeviceState = "learning"
+SETTLED: DeviceState = "settled"
+GENERAL_PURPOSE: DeviceState = "general-purpose"
 
 # Destinations that are neither a domain nor an address. No name from the wire has a space.
 ANY_ADDRESS = "any address"
 LOCAL_CLIENTS = "local clients"
 OUTSIDE_CLIENTS = "outside clients"
-ANY_HIGH_PORT = -1
 
 
 class Service(NamedTuple):
@@ -36,10 +34,7 @@ class Service(NamedTuple):
 
     @property
     def port_text(self) -> str:
-        name = protocol_name(self.protocol)
-        if self.port == ANY_HIGH_PORT:
-            return f"high {name} ports"
-        return f"{name} port {self.port}" if self.protocol in (TCP, UDP, SCTP) else f"protocol {name}"
+        return port_text(self.protocol, self.port)
 
     def __str__(self) -> str:
         if self.inbound:
@@ -153,7 +148,6 @@ class Device:
     inferred_address: bytes = b""  # An IPv4 address that is its own on the word of a MAC alone, with no lease.
 
     services: dict[Service, int] = field(default_factory=dict)  # To rows of the ServiceTable.
-    accepted_by: dict[Service, str] | None = None  # The label that made each a habit.
     latest_additions: tuple[float, ...] = ()
     variety: int = 0  # A bit for each outside domain or network that has answered it, chosen by hash.
 
@@ -203,6 +197,7 @@ class Limits:
     learn_seconds: float = DAY
     max_devices: int = 2048
     devices: int = 0
+    traffic_hours: int = 48
     services: Quota = field(
         default_factory=lambda: Quota(shared=8192, for_a_device=256, guaranteed=48, guaranteed_at_first=2)
     )

@@ -10,7 +10,6 @@ from edgeids_agent.devices.columns import NO_ROW, Index
 from edgeids_agent.devices.conversations import DNS_PORT, FIRST_HIGH_PORT, NTP_PORT, WEB_PORTS
 from edgeids_agent.devices.device import (
     ANY_ADDRESS,
-    ANY_HIGH_PORT,
     LOCAL_CLIENTS,
     OUTSIDE_CLIENTS,
     Device,
@@ -20,6 +19,7 @@ from edgeids_agent.devices.device import (
     Standing,
 )
 from edgeids_agent.devices.directory import Directory
+from edgeids_streams.protocol.devices import ANY_HIGH_PORT
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
 
@@ -251,8 +251,6 @@ class Profiles:
         self.table.service_hash[row] = self.table.destination_hash[row] = 0
         self._removed_rows.append(row)
         self._limits.services.used -= 1
-        if device.accepted_by:
-            device.accepted_by.pop(service, None)
 
     def move(self, source: Device, target: Device) -> None:
         """The two have turned out to be one device."""

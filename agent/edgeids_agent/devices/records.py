@@ -7,6 +7,7 @@ import msgspec
 from edgeids_agent.devices.device import Device, Service
 from edgeids_agent.devices.presence import SiteClock
 from edgeids_agent.devices.site import Site
+from edgeids_streams.protocol.devices import TrafficHour
 
 MAX_STORED_NAMES = 32
 
@@ -35,7 +36,7 @@ class DeviceRecord(msgspec.Struct, kw_only=True):
     variety: bytes
     looked_up: dict[bytes, str]
     server_names: dict[bytes, str]
-    accepted_by: list[tuple[Service, str]]
+    traffic: list[TrafficHour]
     columns: dict[str, bool | float]
     services: list[Service]
     service_columns: dict[str, list[bool | float]]
@@ -71,7 +72,7 @@ def device_record(site: Site, device: Device) -> DeviceRecord:
         variety=device.variety.to_bytes(device.variety.bit_length() // 8 + 1),
         looked_up=dict(list(device.looked_up.items())[-MAX_STORED_NAMES:]),
         server_names=dict(list(device.server_names.items())[-MAX_STORED_NAMES:]),
-        accepted_by=list((device.accepted_by or {}).items()),
+        traffic=site.traffic.of(device.row),
         columns={name: getattr(devices, name)[device.row].item() for name in devices.STORED},
         services=list(device.services),
         service_columns={name: getattr(services, name)[rows].tolist() for name in services.STORED},
@@ -98,7 +99,7 @@ def restore_device(site: Site, record: DeviceRecord, stored_site: SiteRecord) ->
     device.variety = int.from_bytes(record.variety)
     device.looked_up = record.looked_up
     device.server_names = record.server_names
-    device.accepted_by = dict(record.accepted_by) or None
+    site.traffic.include(device.row, record.traffic)
     site.limits.names.used += len(device.looked_up) + len(device.server_names)
 
     table = directory.table

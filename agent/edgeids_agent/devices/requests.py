@@ -3,27 +3,19 @@
 import contextlib
 import math
 import re
-from typing import Literal
 
 import msgspec
 
-from edgeids_agent.devices.device import Device, Reported, Service, Standing
+from edgeids_agent.devices.conversations import FIRST_HIGH_PORT
+from edgeids_agent.devices.device import ANY_ADDRESS, LOCAL_CLIENTS, OUTSIDE_CLIENTS, Device, Reported, Service, Standing
 from edgeids_agent.devices.site import Devices, Site
+from edgeids_streams.protocol.devices import ANY_HIGH_PORT, DeviceRequest
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
 from edgeids_streams.runtime.errors import UserError
 
 _NAME = re.compile(r"[^\W\d][\w.-]{0,62}")
 _RESERVED_NAMES = ("local", "outside", "only", "deny")  # Words of the rules.
-
-
-class Request(msgspec.Struct, kw_only=True):
-    action: Literal["save", "accept", "relearn", "name"]
-    device: str = ""
-    gateway: str | None = None
-    name: str = ""
-    to: str | None = None
-    port: int | None = None
 
 
 class Answer(msgspec.Struct):
@@ -56,14 +48,14 @@ def _matching(site: Site, text: str) -> list[Device]:
     return site.directory.called(text) if text else []
 
 
-def carry_out(site: Site, device: Device, request: Request) -> str:
+def carry_out(site: Site, device: Device, request: DeviceRequest) -> str:
     """Raises UserError if it cannot be done."""
     site.directory.urgent.add(device.row)
     if request.action == "name":
         return _name(site, device, request.name)
     if request.action == "relearn":
         return _relearn(site, device)
-    changes = [service for service in changes_of(site, device) if _is_chosen(site, service, request)]
+    changes = [service for service in changes_of(site, device) if _is_chosen(site, device, service, request)]
     if not changes and (request.to or request.port is not None):
         raise UserError(f"{device.label} has no such change; `edgeids devices show` lists its services")
     for service in changes:
@@ -85,17 +77,23 @@ def changes_of(site: Site, device: Device) -> list[Service]:
     ]
 
 
-def _is_chosen(site: Site, service: Service, request: Request) -> bool:
-    if request.port not in (None, service.port):
+def _is_chosen(site: Site, device: Device, service: Service, request: DeviceRequest) -> bool:
+    is_high_port = service.port == ANY_HIGH_PORT and (request.port or 0) >= FIRST_HIGH_PORT
+    if request.port not in (None, service.port) and not is_high_port:
         return False
-    if not request.to:
-        return True
-    destinations = [addresses.unpack(address) for peer in _matching(site, request.to) for address in peer.addresses]
+    return not request.to or service.destination in _destinations_for(site, device, request.to.strip())
+
+
+def _destinations_for(site: Site, device: Device, text: str) -> set[str]:
+    """All that the device's profile may call a domain, an address or another device."""
+    found = {addresses.unpack(address) for peer in _matching(site, text) for address in peer.addresses}
     try:
-        destinations.append(addresses.canonical(request.to))
+        address = addresses.pack(text)
     except ValueError:
-        destinations.append(registered_domain(request.to.lower().rstrip(".")))
-    return service.destination in destinations
+        return found | {text, registered_domain(text.lower().rstrip("."))}
+    name = device.name_for(address)
+    clients = LOCAL_CLIENTS if address in site.directory.by_address else OUTSIDE_CLIENTS
+    return found | {addresses.unpack(address), registered_domain(name) if name else ANY_ADDRESS, clients}
 
 
 def accept(site: Site, device: Device, service: Service) -> None:

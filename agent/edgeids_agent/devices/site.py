@@ -13,8 +13,10 @@ from edgeids_agent.devices.matching import Matcher
 from edgeids_agent.devices.naming import Naming
 from edgeids_agent.devices.presence import Presence, Silence
 from edgeids_agent.devices.profiles import Conversation, Profiles
+from edgeids_agent.devices.traffic import HourlyTraffic
 from edgeids_agent.devices.volumes import OngoingFlows, Volumes, add_volumes
 from edgeids_streams.protocol.alert import ExampleFlow
+from edgeids_streams.protocol.devices import DeviceState
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.domains import registered_domain
@@ -55,6 +57,7 @@ class Site:
         self.profiles = Profiles(self.directory, self.limits)
         self.presence = Presence(self.directory.table, self.limits)
         self.naming = Naming(self.directory, self.profiles, self.limits)
+        self.traffic = HourlyTraffic(self.limits)
         self._matcher = Matcher(self.directory, self.profiles)
         self._ongoing = OngoingFlows()
         self.local = Networks([])
@@ -88,9 +91,9 @@ class Site:
         volumes = Volumes([], [])
         if groups := Groups(used):
             new_bytes = self._ongoing.new_bytes(flows, talk, keys)
-            volumes = add_volumes(
-                services, devices, groups, talk, flows.continued[talk.flow], new_bytes, times[talk.flow]
-            )
+            continued = flows.continued[talk.flow]
+            volumes = add_volumes(services, devices, groups, talk, continued, new_bytes, times[talk.flow])
+            self.traffic.add(own_device, times[talk.flow], [~continued, new_bytes[:, 0], new_bytes[:, 1]])
 
         source = ends[:, 0]
         service = np.full(len(flows), NO_ROW, np.int32)
@@ -159,6 +162,7 @@ class Site:
         for service in list(device.services):
             self.profiles.remove(device, service)
         self.naming.forget(device)
+        self.traffic.forget(device.row)
 
     def _merge(self, device: Device, target: Device) -> None:
         devices = self.directory.table
@@ -170,11 +174,12 @@ class Site:
         target.variety |= device.variety
         target.names_since = min(target.names_since, device.names_since)
         self.naming.move(device, target)
+        self.traffic.include(target.row, self.traffic.of(device.row))
 
     def device_at(self, address: bytes, time: float = math.inf) -> Device | None:
         return self.directory.at(address, time)
 
-    def status(self, device: Device) -> str:
+    def status(self, device: Device) -> DeviceState:
         if self.directory.table.general_purpose[device.row]:
             return GENERAL_PURPOSE
         return SETTLED if self.now >= self.directory.table.settles_at[device.row] else LEARNING
