@@ -6,7 +6,7 @@ from functools import cache
 
 import click
 
-from edgeids_agent.cli import gateway, respond
+from edgeids_agent.cli import devices, gateway, respond
 from edgeids_streams.runtime.errors import UserError
 
 
@@ -26,7 +26,10 @@ class _Root(click.Group):
         return self.commands.get(cmd_name) or _attached().get(cmd_name)
 
 
-@click.group(cls=_Root, commands=[gateway.scan, gateway.agent, gateway.test_alert, gateway.replay, respond.respond])
+@click.group(
+    cls=_Root,
+    commands=[gateway.scan, gateway.agent, gateway.test_alert, gateway.replay, devices.devices, respond.respond],
+)
 @click.version_option(package_name="edgeids")
 def root() -> None:
     """An intrusion detector for IoT gateways and SDN networks, which reads flow records."""

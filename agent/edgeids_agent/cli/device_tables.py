@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from edgeids_agent.cli.options import printable
 from edgeids_agent.devices import requests
 from edgeids_agent.devices.descriptions import duration_text, size_text
 from edgeids_agent.devices.site import Devices
 from edgeids_agent.devices.summaries import devices_with_flows, summarize
+from edgeids_agent.options import printable
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import protocol_name
 from edgeids_streams.protocol.devices import DeviceSummary, ServiceSummary

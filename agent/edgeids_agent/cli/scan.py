@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from edgeids_agent.cli.verdicts import verdict_lines
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.detectors.registry import build_pipeline
+from edgeids_agent.devices.site import Devices
+from edgeids_agent.devices.summaries import devices_with_flows
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.settings import DetectionSettings
 from edgeids_models.bundle import Bundle
@@ -13,6 +15,7 @@ from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
+from edgeids_streams.protocol.devices import MAX_HOURS
 from edgeids_streams.readers.files import NO_FLOWS, read_paths
 from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.records.names import Names
@@ -56,6 +59,19 @@ def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSetting
     else:
         _write(eve.encode(event.to_alert(pipeline.model_version)) + b"\n" for event in events())
     log.info("scored %d %s; %s", count, pipeline.main.unit, problems.summary())
+
+
+def learn_devices(paths: Sequence[str], detection: DetectionSettings, expected: InputSpec) -> Devices:
+    """The profiles that a scan of these files ends with."""
+    problems = Problems()
+    pipeline = build_pipeline(detection, Scorer(Bundle.load(detection.model)), problems)
+    pipeline.context.devices.limits.traffic_hours = MAX_HOURS
+    for _ in _events(pipeline, read_paths(paths, pipeline.main.input_spec(expected), problems)):
+        pass
+    if NO_FLOWS in problems.conditions:
+        raise UserError(problems.conditions[NO_FLOWS])
+    log.info("found %d devices; %s", len(devices_with_flows(pipeline.context.devices.site(""))), problems.summary())
+    return pipeline.context.devices
 
 
 def _events(pipeline: Pipeline, batches: Iterable[AnyBatch]) -> Iterator[Event]:

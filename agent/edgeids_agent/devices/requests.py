@@ -7,7 +7,15 @@ import re
 import msgspec
 
 from edgeids_agent.devices.conversations import FIRST_HIGH_PORT
-from edgeids_agent.devices.device import ANY_ADDRESS, LOCAL_CLIENTS, OUTSIDE_CLIENTS, Device, Reported, Service, Standing
+from edgeids_agent.devices.device import (
+    ANY_ADDRESS,
+    LOCAL_CLIENTS,
+    OUTSIDE_CLIENTS,
+    Device,
+    Reported,
+    Service,
+    Standing,
+)
 from edgeids_agent.devices.site import Devices, Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT, DeviceRequest
 from edgeids_streams.records import addresses
