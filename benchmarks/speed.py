@@ -13,7 +13,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-from benchmarks import conventional, live, trainer, workload
+from benchmarks import blocking, conventional, live, trainer, workload
 from benchmarks.measuring import best, row, whole
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
@@ -114,7 +114,18 @@ def commands(load, _):
             )
 
 
-PARTS = [files, scoring, readers, commands, live.brokers, live.latency, live.memory, trainer.blocking, trainer.console]
+PARTS = [
+    files,
+    scoring,
+    readers,
+    commands,
+    live.brokers,
+    live.latency,
+    live.memory,
+    blocking.blocking,
+    blocking.holding,
+    trainer.console,
+]
 
 
 def main():

@@ -1,4 +1,4 @@
-"""The time from an alert to its rule, and the console's pages on a large store."""
+"""The console's pages on a large store."""
 
 import json
 import time
@@ -11,43 +11,6 @@ from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
 from edgeids_trainer.store import agents, imports, incidents
 from edgeids_trainer.store.database import Store
-from tests.services.network import Lab
-from tests.services.processes import Process
-from tests.services.site import BROKER, Site
-
-
-def blocking(_, folder):
-    """From before mosquitto_pub starts until the switch's or the kernel's own monitor shows the rule. Needs root."""
-    lab, started = Lab(), []
-
-    def spawn(*command, **options):
-        started.append(Process(command, folder / f"{len(started)}.log", **options))
-        return started[-1]
-
-    try:
-        site = Site(lab, spawn, folder)
-        site.switch()
-        row("Responder", "Median ms", "Slowest of 25")
-        monitors = {
-            "openflow": ["ovs-ofctl", "-O", "OpenFlow13", "monitor", "lan", "watch:"],
-            "nftables": ["nft", "monitor"],
-        }
-        for kind, command in monitors.items():
-            responder = site.edgeids(f"respond {kind}", *BROKER, "--gateway", "gw", "--enforce").says("connected to")
-            monitor, delays = site.start("stdbuf", "-oL", *command), []
-            time.sleep(3)
-            for host in (f"10.77.1.{at}" for at in range(100, 125)):
-                began = time.perf_counter()
-                site.publish(kind + host, src=host)
-                while host not in monitor.log and time.perf_counter() - began < 5:
-                    time.sleep(0.001)
-                delays.append(1000 * (time.perf_counter() - began))
-            row(kind, f"{np.median(delays):.0f}", f"{max(delays):.0f}")
-            responder.stop()
-    finally:
-        for process in started:
-            process.kill()
-        lab.close()
 
 
 def console(_, folder):
