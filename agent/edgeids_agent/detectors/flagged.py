@@ -6,8 +6,10 @@ import numpy as np
 
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.detectors.flow_kinds import ANOMALY, DISTRIBUTED_FLOOD, FLOOD, PROBING, SCAN
+from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Verdicts
+from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import address_key, mix
@@ -17,6 +19,8 @@ FLOOD_MIN_SOURCES = 500  # A minute, to one host. Whatever each is flagged as, t
 BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
 
 _ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
+_MAX_SEVERITY = flow_kinds.by_number(lambda kind: kind.max_severity, np.uint8)
+_MILDER_INBOUND = flow_kinds.by_number(lambda kind: kind.milder_inbound, bool)
 _CLASS_NAMES = flow_kinds.by_number(lambda kind: kind.class_name, object)
 
 
@@ -31,11 +35,16 @@ class FlaggedFlows:
     clock_ms: np.ndarray
     inbound: np.ndarray
     sweeps: np.ndarray  # Its source spreads over hosts more than over ports.
+    mostly_sweeps: np.ndarray  # The same over the hour, for this port and this destination.
+    severity: np.ndarray
     subject: np.ndarray  # A hash of the host that its incident is about.
     target: np.ndarray  # A hash of its destination.
 
     def __getitem__(self, wanted: np.ndarray) -> "FlaggedFlows":
-        return self if wanted.all() else FlaggedFlows(**{name: column[wanted] for name, column in vars(self).items()})
+        return self if wanted.all() else self.take(np.flatnonzero(wanted))
+
+    def take(self, indexes: np.ndarray) -> "FlaggedFlows":
+        return FlaggedFlows(**{name: column[indexes] for name, column in vars(self).items()})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -43,6 +52,10 @@ class FlaggedFlows:
     @property
     def class_names(self) -> np.ndarray:
         return _CLASS_NAMES[self.kind]
+
+    @property
+    def about_victim(self) -> np.ndarray:
+        return _ABOUT_VICTIM[self.kind]
 
     @property
     def host_and_kind(self) -> np.ndarray:
@@ -85,9 +98,16 @@ def flagged_flows(
         clock_ms=clock_ms[rows],
         inbound=inbound,
         sweeps=features["source_hosts_minute"][rows] >= features["pair_ports_minute"][rows],
+        mostly_sweeps=features["sweep_hosts_hour"][rows] >= features["pair_ports_hour"][rows],
+        severity=_severity(kind, verdicts.score[rows], inbound),
         subject=np.where(_ABOUT_VICTIM[kind], target, address_key(gateway, flows.src)),
         target=target,
     )
     # Multicast and broadcast can flood, but reach no one host to scan, guess at or obey.
     floods = (kind == FLOOD.number) | (kind == DISTRIBUTED_FLOOD.number)
     return flagged[(features["to_group"][rows] == 0) | floods]
+
+
+def _severity(kind: np.ndarray, score: np.ndarray, inbound: np.ndarray) -> np.ndarray:
+    steps = (score < CONFIDENT_SCORE).astype(np.uint8) + (inbound & _MILDER_INBOUND[kind])
+    return np.maximum(Severity.HIGH.value + steps, _MAX_SEVERITY[kind])

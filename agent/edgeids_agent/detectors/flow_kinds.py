@@ -8,8 +8,8 @@ import numpy as np
 
 from edgeids_agent.detectors import flow_reasons
 from edgeids_agent.incidents.kinds import Kind, register
-from edgeids_agent.incidents.snapshots import read_snapshot
-from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_agent.incidents.summary import Summary
+from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import FLOW_CLASSES
 
 MINUTE = 60
@@ -23,11 +23,10 @@ class FlowKind(Kind):
     grouped_by: Literal["host", "target", "port"]
     flows_needed: int  # So many flows with a score of 1 open an incident, within this hour and the last.
     counts_packets: bool = False  # Whether a flow with many packets counts as several.
-    reason: Callable[[ExampleFlow, flow_reasons.Values], str]
+    reason: Callable[[Summary, float], str]
 
-    def describe(self, snapshot: bytes) -> tuple[ExampleFlow, str]:
-        flow, values = read_snapshot(snapshot)
-        return flow, self.reason(flow, dict(zip(flow_reasons.QUOTED_FEATURES, values, strict=False)))
+    def describe(self, summary: Summary, seconds: float) -> str:
+        return self.reason(summary, seconds)
 
 
 SCAN = FlowKind(

@@ -1,76 +1,156 @@
-"""Says in numbers why a flow was flagged, from the windows as they stood at that flow."""
+"""Says in numbers what an incident's host did, from its first flow to its latest.
 
-from edgeids_streams.protocol.alert import ExampleFlow
-from edgeids_streams.records.flows import PROTOCOL_NAMES, SCTP, TCP, UDP
+A count is exact unless it begins with "about" or "at least".
+"""
 
-# The window features that reasons quote. Snapshots of them are stored, so names are only ever added at the end.
-QUOTED_FEATURES = (
-    *("service_flows_minute", "service_flows_hour", "service_failed_hour", "service_steady_hour"),
-    *("service_same_size_hour", "pair_ports_minute", "pair_ports_hour", "pair_failed_hour"),
-    *("sweep_hosts_minute", "sweep_hosts_hour", "sweep_failed_minute", "sweep_failed_hour"),
-    *("source_hosts_minute", "source_hosts_hour", "source_failed_minute", "source_failed_hour"),
-    *("target_flows_minute", "target_sources_minute", "target_sources_hour"),
-    *("target_failed_minute", "target_failed_hour"),
-)
+import ipaddress
+from collections.abc import Sequence
+
+from edgeids_agent.incidents.summary import Summary, Tally, port_key
+from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import PROTOCOL_NAMES, SCTP, TCP, UDP, split_protocol_and_port
+
+# The window features that a snapshot holds. Snapshots are stored, so names are only ever added at the end.
+QUOTED_FEATURES = ("service_flows_hour", "service_steady_hour", "service_same_size_hour")
 SPRAY_MIN_HOSTS = 12  # Password guessing at so many hosts on one port has no one target.
-_SPECIFIC_SPREAD_WEIGHT = 8  # A sweep or a port scan says more than a plain count, unless that is far wider.
-_WITHIN = {"minute": "within 2 min", "hour": "within 2 h"}
-
-Values = dict[str, float]
-
-
-def scan(flow: ExampleFlow, values: Values) -> str:
-    spreads = {
-        ("sweep_hosts", f"hosts on {_service(flow)}"): _SPECIFIC_SPREAD_WEIGHT * values["sweep_hosts_hour"],
-        ("pair_ports", f"ports on {flow.dst}"): _SPECIFIC_SPREAD_WEIGHT * values["pair_ports_hour"],
-        ("source_hosts", "hosts"): values["source_hosts_hour"],
-        ("target_sources", f"sources to {flow.dst}"): values["target_sources_hour"],
-    }
-    feature, counted = max(spreads, key=spreads.__getitem__)
-    return _count(values, feature, counted)
+MAX_LISTED = 3
+WINDOW_SECONDS = 3600  # An hour window holds at least so much of the past,
+MAX_EXACT_WINDOW_COUNT = 4096  # and at the default size so many of one source's keys.
+BULK_PACKETS_PER_FLOW = 10
+_NETWORK_PREFIXES = {4: (24, 16), 6: (64, 48)}
 
 
-def flood(flow: ExampleFlow, values: Values) -> str:
-    if flow.src_packets <= values["target_flows_minute"]:
-        return _count(values, "target_flows", f"flows to {flow.dst}")
-    volume = f"{flow.src_packets:,} packets ({flow.src_bytes / 1e6:,.1f} MB)"
-    return f"{volume} to {flow.dst} on {_service(flow)} in {flow.duration:,.0f} s, with {flow.dst_packets:,} back"
+def scan(summary: Summary, seconds: float) -> str:
+    hosts = _hosts(summary, seconds)
+    ports = _distinct(summary.ports, summary.window_ports, _windows_are_exact(summary, summary.peers, seconds))
+    few_hosts = len(summary.peers.counts) <= MAX_LISTED
+    few_ports = len(summary.ports.counts) <= MAX_LISTED
+    if few_hosts and (not few_ports or summary.window_ports > summary.window_hosts):
+        spread = f"{ports} ports on {_listed(_peers(summary))}"
+    elif few_ports:
+        spread = f"{hosts} on {_services(summary)}"
+    else:
+        spread = f"{hosts} and {ports} ports"
+    return f"{spread} {_span_and_failures(summary, seconds)}"
 
 
-def distributed_flood(flow: ExampleFlow, values: Values) -> str:
-    sources = values["target_sources_minute"]
-    return _count(values, "target_flows", f"flows from {sources:,.0f} sources to {_service(flow)}")
+def flood(summary: Summary, seconds: float) -> str:
+    if summary.packets < BULK_PACKETS_PER_FLOW * summary.flows:
+        return f"{_flows_to_targets(summary, seconds)} {_span_and_failures(summary, seconds)}"
+    targets = _listed(_peers(summary))
+    return f"{_volume(summary)} to {targets} on {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
-def probing(flow: ExampleFlow, values: Values) -> str:
-    return _count(values, "target_sources", "sources") + f"; the latest tried {_service(flow)}"
+def distributed_flood(summary: Summary, seconds: float) -> str:
+    is_bulk = summary.packets >= BULK_PACKETS_PER_FLOW * summary.flows
+    amount = _volume(summary) if is_bulk else f"at least {summary.flows + summary.earlier_flows:,} flows"
+    sources = _distinct(summary.peers)
+    return f"{amount} from {sources} sources to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
-def guessing(flow: ExampleFlow, values: Values) -> str:
-    if values["sweep_hosts_hour"] >= SPRAY_MIN_HOSTS:
-        return _count(values, "sweep_hosts", f"hosts tried on {_service(flow)}")
-    return repetition(flow, values)
+def probing(summary: Summary, seconds: float) -> str:
+    flows = summary.flows + summary.earlier_flows
+    sources = _distinct(summary.peers)
+    amount = f"at least {flows:,} flows from {sources} sources"
+    return f"{amount} to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
-def repetition(flow: ExampleFlow, values: Values) -> str:
-    repeats = _count(values, "service_flows", f"flows to {flow.dst} on {_service(flow)}")
-    steady = values["service_steady_hour"]
-    same_size = values["service_same_size_hour"]
-    return f"{repeats}, {steady:.0%} evenly spaced, {same_size:.0%} of one size"
+def guessing(summary: Summary, seconds: float) -> str:
+    if summary.window_hosts >= SPRAY_MIN_HOSTS and max(summary.peers.counts.values()) < SPRAY_MIN_HOSTS:
+        return f"{_hosts(summary, seconds)} tried on {_services(summary)} {_span_and_failures(summary, seconds)}"
+    return repetition(summary, seconds)
 
 
-def anomaly(flow: ExampleFlow, values: Values) -> str:
-    return f"unlike known traffic: {repetition(flow, values)}"
+def repetition(summary: Summary, seconds: float) -> str:
+    _, (_, steady, same_size) = summary.read_example()
+    rhythm = f"lately {steady:.0%} evenly spaced and {same_size:.0%} of one size"
+    return f"{_flows_to_targets(summary, seconds)} {_span_and_failures(summary, seconds)}, {rhythm}"
 
 
-def _service(flow: ExampleFlow) -> str:
-    protocol = PROTOCOL_NAMES.get(flow.proto, f"protocol {flow.proto}")
-    return f"{protocol} port {flow.dport}" if flow.proto in (TCP, UDP, SCTP) else protocol
+def anomaly(summary: Summary, seconds: float) -> str:
+    return f"unlike known traffic: {repetition(summary, seconds)}"
 
 
-def _count(values: Values, feature: str, counted: str) -> str:
-    """Quotes the minute's window if it holds most of the hour's count, and otherwise the hour's."""
-    span = "minute" if 2 * values[f"{feature}_minute"] > values.get(f"{feature}_hour", 0) else "hour"
-    key = feature.partition("_")[0]
-    failed = values.get(f"{key}_failed_{span}", values[f"{key}_failed_hour"])
-    return f"{values[f'{feature}_{span}']:,.0f} {counted} {_WITHIN[span]}, {failed:.0%} unanswered or refused"
+def _windows_are_exact(summary: Summary, fixed: Tally, seconds: float) -> bool:
+    """Whether a window's count is the incident's. `fixed` is the part of the window's key that must not vary."""
+    return summary.owns_windows and len(fixed.counts) == 1 and seconds < WINDOW_SECONDS
+
+
+def _distinct(tally: Tally, in_window: int = 0, window_is_exact: bool = False) -> str:
+    count, is_exact = tally.distinct()
+    if window_is_exact and in_window < MAX_EXACT_WINDOW_COUNT and (in_window >= count or not is_exact):
+        return f"{in_window:,}"
+    if is_exact:
+        return f"at least {max(count, in_window):,}"
+    return f"about {int(float(f'{max(count, in_window):.2g}')):,}"
+
+
+def _hosts(summary: Summary, seconds: float) -> str:
+    in_window = summary.window_hosts if summary.owns_windows else 0
+    count = _distinct(summary.peers, in_window, _windows_are_exact(summary, summary.ports, seconds))
+    network = _common_network(summary.peers.known_values()) if len(summary.peers.counts) > MAX_LISTED else ""
+    return f"{count} hosts in {network}" if network else f"{count} hosts"
+
+
+def _common_network(packed: list[bytes]) -> str:
+    address = ipaddress.ip_address(addresses.unpack(packed[0]))
+    differing_bits = (int.from_bytes(min(packed), "big") ^ int.from_bytes(max(packed), "big")).bit_length()
+    shared_bits = address.max_prefixlen - differing_bits
+    for prefix in _NETWORK_PREFIXES[address.version]:
+        if shared_bits >= prefix:
+            return str(ipaddress.ip_network((address, prefix), strict=False))
+    return ""
+
+
+def _flows_to_targets(summary: Summary, seconds: float) -> str:
+    flow, (in_window, *_) = summary.read_example()
+    counts = {addresses.unpack(peer): max(count, 1) for peer, count in summary.peers.counts.items()}
+    flagged = counts.pop(flow.dst, 1) + (0 if counts else summary.earlier_flows)
+    if _windows_are_exact(summary, summary.ports, seconds) and in_window >= flagged:
+        main = f"{in_window:,.0f}"
+    else:
+        main = f"at least {max(flagged, int(in_window) if summary.owns_windows else 0):,}"
+    parts = [f"{main} flows to {flow.dst}"]
+    if len(counts) < MAX_LISTED:
+        parts += [f"at least {counts[peer]:,} to {peer}" for peer in sorted(counts, key=counts.__getitem__)[::-1]]
+    else:
+        parts.append(f"more to other hosts ({_distinct(summary.peers)} in all)")
+    return f"{_listed(parts)} on {_services(summary)}"
+
+
+def _volume(summary: Summary) -> str:
+    return f"at least {summary.packets:,} packets ({summary.size_bytes / 1e6:,.1f} MB)"
+
+
+def _peers(summary: Summary) -> list[str]:
+    listed = [addresses.unpack(peer) for peer in summary.peers.commonest(MAX_LISTED)]
+    return listed if len(summary.peers.counts) <= MAX_LISTED else [*listed, "others"]
+
+
+def _services(summary: Summary) -> str:
+    listed = _listed([_service(port_key(value)) for value in summary.ports.commonest(MAX_LISTED)])
+    if len(summary.ports.counts) <= MAX_LISTED:
+        return listed
+    ports = f"{_distinct(summary.ports)} ports"
+    return f"{ports} (most often {listed})" if max(summary.ports.counts.values()) >= SPRAY_MIN_HOSTS else ports
+
+
+def _service(key: int) -> str:
+    number, port = split_protocol_and_port(key)
+    protocol = PROTOCOL_NAMES.get(number, f"protocol {number}")
+    return f"{protocol} port {port}" if number in (TCP, UDP, SCTP) else protocol
+
+
+def _listed(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def _span_and_failures(summary: Summary, seconds: float) -> str:
+    return f"in {_duration(seconds)}, {summary.failed / summary.reports:.0%} unanswered or refused"
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 1):.0f} s"

@@ -6,12 +6,16 @@ from collections.abc import Collection
 
 import numpy as np
 
-from edgeids_agent.detectors.deltas import to_findings
+from edgeids_agent.detectors.block_retries import BlockRetries
+from edgeids_agent.detectors.evictions import EvictionWatch
 from edgeids_agent.detectors.evidence import Evidence
 from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
+from edgeids_agent.detectors.flow_findings import to_findings
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext, ModelDetector
+from edgeids_agent.detectors.routing import route
+from edgeids_agent.devices.site import Site
 from edgeids_agent.incidents.findings import ScoredRows
-from edgeids_agent.incidents.services import DomainOf, services_of
+from edgeids_agent.incidents.services import services_of
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.windows import Windows
@@ -28,6 +32,8 @@ class FlowDetector(ModelDetector):
         super().__init__(context)
         self._windows = Windows(context.settings.window_bits)
         self._evidence = Evidence(context.settings.window_bits - 1)
+        self._retries = BlockRetries()
+        self._evictions = EvictionWatch(context.problems)
 
     @property
     def gateways(self) -> Collection[str]:
@@ -39,10 +45,9 @@ class FlowDetector(ModelDetector):
 
     def detect(self, batch: Flows, earlier: BatchResult, clock_ms: int) -> Detected:
         gateway = earlier.gateway
-        features, times_ms, *_ = self._windows.update(batch, gateway)
-        steps = self._windows.clocks[gateway].take_steps()
-        if steps and gateway:  # Files, which have no gateway, may well have gaps between them.
-            self.context.problems.report("clock_steps", f"the clock stepped in the flows from {gateway!r}", steps)
+        windowed = self._windows.update(batch, gateway, earlier.source)
+        features = windowed.features
+        self._report_on_state(gateway)
         scored = ScoredRows(
             gateway=gateway,
             scorer=self.scorer,
@@ -51,29 +56,38 @@ class FlowDetector(ModelDetector):
             behaviour=np.zeros(len(batch), np.uint64),
             flows=batch,
         )
-        domain_of = self.context.devices.site(gateway).domain_for
-        self.context.suppression.correct(scored, domain_of)
+        site = self.context.devices.site(gateway)
+        self.context.suppression.correct(scored, site.domain_for)
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
-        flagged = flagged_flows(batch, features, scored.verdicts, times_ms, gateway, self.context.local)
+        flagged = flagged_flows(batch, features, scored.verdicts, windowed.clock_ms, gateway, self.context.local)
         scored.behaviour[flagged.rows] = flagged.behaviour
-        flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], domain_of)]
+        flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], site)]
         if not len(flagged):
             return Detected(scored=scored)
         era = self._windows.era(flagged.subject)
         weighed = self._evidence.add(flagged, era, zlib.crc32(gateway.encode()), self.scorer.manifest.threshold)
-        self._evidence.table.trim()
-        counts = weighed.flows * weighed.enough
-        return Detected(to_findings(flagged, counts, scored, self.context.tracker), scored)
+        self._windows.count(self._evidence.table.trim())
+        tracker = self.context.tracker
+        retries = self._retries.find(flagged, weighed.enough, features, gateway, tracker)
+        routes = route(flagged, weighed._replace(enough=weighed.enough & ~retries), tracker)
+        return Detected(to_findings(flagged, routes, scored, windowed, tracker), scored)
 
-    def _held_back(self, flagged: FlaggedFlows, behaviour: np.ndarray, domain_of: DomainOf) -> np.ndarray:
+    def _report_on_state(self, gateway: str) -> None:
+        steps = self._windows.clocks[gateway].take_steps()
+        if steps and gateway:  # Files, which have no gateway, may well have gaps between them.
+            self.context.problems.report("clock_steps", f"the clock stepped in the flows from {gateway!r}", steps)
+        self._evictions.add(self._windows.evictions)
+        self._windows.evictions.clear()
+
+    def _held_back(self, flagged: FlaggedFlows, behaviour: np.ndarray, site: Site) -> np.ndarray:
         """Flows that are allowed or suppressed do not even count as evidence."""
         flows = flagged.flows
-        held = self.context.allowed.allows(flows.src, flows.dst, flows.dport * flows.has_ports, flagged.class_names)
+        port = flows.dport * flows.has_ports
+        held = self.context.allowed.allows(flows.src, flows.dst, port, flagged.class_names, site, flows.end)
         if suppression := self.context.suppression:
-            services = services_of(flows, domain_of)
-            about_victim = flagged.subject == flagged.target
-            held |= suppression.covers_flows(flagged.subject, flagged.class_names, about_victim, services)
+            services = services_of(flows, site.domain_for)
+            held |= suppression.covers_flows(flagged.subject, flagged.class_names, flagged.about_victim, services)
             held |= suppression.covers(behaviour)  # Labels from a state folder of format 1 have only these keys.
         return held
 
@@ -87,9 +101,10 @@ class FlowDetector(ModelDetector):
         self._windows.forget(gateway, addresses.column([address]))
 
     def save(self) -> SavedState:
-        tables = self._windows.save() | {"evidence": self._evidence.table.save()}
+        tables = self._windows.save() | {"evidence": self._evidence.table.save(), "accused": self._retries.table.save()}
         return SavedState(tables, {"clocks": self._windows.clocks})
 
     def restore(self, state: SavedState) -> None:
         self._windows.restore(state.tables, state.value("clocks", dict[str, GatewayClock], {}))
         self._evidence.table.restore(state.tables.get("evidence", {}))
+        self._retries.table.restore(state.tables.get("accused", {}))

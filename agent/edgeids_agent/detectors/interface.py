@@ -44,6 +44,7 @@ class BatchResult:
     """What the detectors have made of one batch so far. The main model's rows are the first in `scored`."""
 
     gateway: str
+    source: str = ""  # Which of the gateway's sources the batch is from.
     scored: list[ScoredRows] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     assigned: list[tuple[Incident, Finding]] = field(default_factory=list)

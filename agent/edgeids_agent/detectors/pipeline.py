@@ -43,9 +43,10 @@ class Pipeline:
     def domains_at(self, gateway: str) -> DomainOf:
         return self.context.devices.site(gateway).domain_for
 
-    def process(self, batch: Sized, gateway: str = "") -> BatchResult:
+    def process(self, batch: Sized, gateway: str = "", source: str = "") -> BatchResult:
+        """Each of a gateway's sources has a clock of its own."""
         self.batches += 1
-        result = BatchResult(gateway)
+        result = BatchResult(gateway, source)
         if isinstance(batch, Flows):
             self.context.devices.site(gateway).observe(batch, self.context.local)
         elif isinstance(batch, Names):
@@ -90,8 +91,12 @@ class Pipeline:
         return self.context.allowed.allows_flow(flow, class_name, site, details.get("domain", ""))
 
     def _is_allowed(self, incident: Incident) -> bool:
-        flow = incident.flow
-        return flow is not None and self._allows(incident.gateway, flow, incident.class_name, incident.details)
+        """A rule for one of a sweep's targets does not cover the sweep."""
+        incident.describe()
+        return incident.flow is not None and all(
+            self._allows(incident.gateway, flow, incident.class_name, incident.details)
+            for flow in incident.spanning_flows()
+        )
 
     def tick(self, clock_ms: Callable[[str], int] | None = None) -> list[Event]:
         """Opens, updates and closes incidents that are due. By default, a gateway's time is that of its last record."""

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from edgeids_agent.incidents.coverage import Coverage
 from edgeids_agent.incidents.kinds import Kind
+from edgeids_agent.incidents.summary import Addition, Summary
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
@@ -39,15 +41,14 @@ class Finding(msgspec.Struct, kw_only=True, gc=False):
 
     flow: ExampleFlow | None = None  # Its source is the offender.
     reason: str = ""
-    # Stands in for `flow` and `reason` where those are costly: the kind describes it when an alert is due.
-    snapshot: bytes = b""
     severity: Severity | None = None  # With none, the kind works it out from the score.
     details: dict[str, str] = {}  # More fields of the Alert, such as `domain`.
 
     count: int = 1
     score_sum: float = 1.0
     may_open: bool = True  # If not, it only adds to an incident that is open.
-    earlier_count: int = 0  # Flagged rows that led up to it, and that count if it opens an incident.
+    earlier_count: int = 0  # Flagged rows that led up to it, and that count if it opens an incident,
+    earlier_start: float | None = None  # and when they began.
 
     inbound: bool = False
     handshake: bool = False  # The offender completed one, so its address is not forged.
@@ -55,6 +56,11 @@ class Finding(msgspec.Struct, kw_only=True, gc=False):
     protocol_and_port: int = 0
     one_target: bool = True
     one_port: bool = True
+
+    # The flow detector gives these in place of `flow` and `reason`, which are made only when an alert is due.
+    coverage: Coverage | None = None
+    summary: Summary | None = None  # For the incident that it opens.
+    addition: Addition | None = None
 
     scored: ScoredRows | None = None
     rows: np.ndarray = _NO_ROWS  # Its rows in `scored`, in order.

@@ -1,13 +1,18 @@
 """An incident, and the alert that reports its state."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
+from edgeids_agent.incidents.coverage import Coverage
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.kinds import Kind, find_kind
+from edgeids_agent.incidents.summary import Summary, port_key
 from edgeids_streams.protocol.alert import Alert, ExampleFlow, Severity
+from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import split_protocol_and_port
 
 _STORED_NAMES = {
     "kind_number": "kind",
@@ -32,7 +37,8 @@ class Incident(msgspec.Struct, kw_only=True, rename=_STORED_NAMES):
     last_ms: int = 0
     flow: ExampleFlow | None = None
     reason: str = ""
-    snapshot: bytes = b""
+    coverage: Coverage | None = None
+    summary: Summary | None = None
     stated_severity: Severity | None = None
     details: dict[str, str] = {}
 
@@ -59,8 +65,10 @@ class Incident(msgspec.Struct, kw_only=True, rename=_STORED_NAMES):
             gateway=gateway,
             kind_number=finding.kind.number,
             class_name=finding.kind.class_name,
-            first_seen=finding.start,
+            first_seen=min(finding.start, finding.earlier_start or finding.start),
             last_seen=finding.start,
+            coverage=finding.coverage,
+            summary=finding.summary,
             flows=finding.earlier_count,
             target=finding.target,
             protocol_and_port=finding.protocol_and_port,
@@ -69,13 +77,15 @@ class Incident(msgspec.Struct, kw_only=True, rename=_STORED_NAMES):
         return incident
 
     def add(self, finding: Finding) -> None:
+        if finding.addition:
+            self.summary = self.summary or Summary(earlier_flows=self.flows)  # Format 1 stored none.
+            self.summary.add(finding.addition)
         self.flows += finding.count
         self.scored += finding.count
         self.score_sum += finding.score_sum
         self.last_ms = finding.clock_ms
-        self.last_seen = finding.end
+        self.last_seen = max(finding.end, self.last_seen) if self.summary else finding.end
         self.inbound = finding.inbound
-        self.snapshot = finding.snapshot
         self.flow = finding.flow or self.flow
         self.reason = finding.reason or self.reason
         self.one_target &= finding.one_target and finding.target == self.target
@@ -85,6 +95,35 @@ class Incident(msgspec.Struct, kw_only=True, rename=_STORED_NAMES):
             self.stated_severity = min(finding.severity, self.stated_severity or Severity.LOW)
         if finding.details:
             self.details = self.details | finding.details
+
+    def describe(self) -> None:
+        """Brings `flow` and `reason` up to date with the summary."""
+        if self.summary:
+            self.flow = self.summary.read_example()[0]
+            self.reason = self.kind.describe(self.summary, self.last_seen - self.first_seen)
+
+    def spanning_flows(self) -> Iterator[ExampleFlow]:
+        """Flows that span its peers and its ports. A rule that matches them all covers the whole incident."""
+        if self.flow is None:
+            return
+        yield self.flow
+        peers = self.summary.peers.known_values() if self.summary else []
+        ports = list(map(port_key, self.summary.ports.known_values())) if self.summary else []
+        # It may be known to have many, from flows that are not in the summary. A neighbour stands in for those.
+        if len(peers) < 2 and (self.about_victim or not self.one_target):
+            peer = addresses.pack(self.flow.src if self.about_victim else self.flow.dst)
+            peers = [peer[:-1] + bytes([peer[-1] ^ 1])]
+        if len(ports) < 2 and not self.one_port:
+            ports = [self.protocol_and_port ^ 1]
+        for peer in peers:
+            yield msgspec.structs.replace(self.flow, **{"src" if self.about_victim else "dst": addresses.unpack(peer)})
+        for protocol, port in map(split_protocol_and_port, ports):
+            yield msgspec.structs.replace(self.flow, proto=protocol, dport=port)
+
+    @property
+    def family(self) -> int:
+        """Shared by the flow detector's incidents of one gateway, host and kind."""
+        return self.coverage.family if self.coverage else self.key
 
     @property
     def kind(self) -> Kind:

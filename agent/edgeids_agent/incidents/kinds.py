@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
-from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_agent.incidents.summary import Summary
+from edgeids_streams.protocol.alert import Severity
 
 FIRST_SIGNATURE_ID = 9_100_000
 # Kinds are numbered below this. The classes of users' own models share the ids from here on.
@@ -35,9 +36,9 @@ class Kind:
         steps = int(score < CONFIDENT_SCORE) + int(inbound and self.milder_inbound)
         return Severity(max(Severity.HIGH + steps, self.max_severity))
 
-    def describe(self, snapshot: bytes) -> tuple[ExampleFlow, str]:
-        """The flow and the reason in a finding's snapshot, for kinds whose findings have one."""
-        raise NotImplementedError(f"findings of {self.name} have no snapshot")
+    def describe(self, summary: Summary, seconds: float) -> str:
+        """The reason for an incident that has lasted so long, for kinds whose incidents have a summary."""
+        raise NotImplementedError(f"incidents of {self.name} have no summary")
 
 
 SomeKind = TypeVar("SomeKind", bound=Kind)

@@ -13,12 +13,16 @@ _WHOLE_NUMBERS = ("sport", "dport", "proto", "src_packets", "dst_packets", "src_
 _ADDRESS_BYTES = 32
 
 
-def make_snapshots(flows: Flows, extra: np.ndarray | None = None) -> list[bytes]:
+def make_snapshots(flows: Flows) -> list[bytes]:
+    return snapshot_column(flows).tolist()
+
+
+def snapshot_column(flows: Flows, extra: np.ndarray | None = None) -> np.ndarray:
     """Each flow's two addresses, then its numbers and its column of `extra`, as doubles."""
     columns = [getattr(flows, name) for name in _TIMES + _WHOLE_NUMBERS]
     numbers = np.array(columns if extra is None else [*columns, *extra], "<f8")
     words = np.hstack([flows.src, flows.dst, numbers.T.view("<u8")])
-    return np.ascontiguousarray(words).view(f"V{8 * words.shape[1]}").ravel().tolist()
+    return np.ascontiguousarray(words).view(f"V{8 * words.shape[1]}").ravel()
 
 
 def read_snapshot(snapshot: bytes) -> tuple[ExampleFlow, list[float]]:

@@ -2,9 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
+from cachetools import LRUCache
 
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import Event, Incident
@@ -12,10 +14,14 @@ from edgeids_agent.incidents.kinds import Kind
 from edgeids_streams.protocol.alert import CLOSED, OPEN, UPDATE, Severity
 from edgeids_streams.runtime.problems import Problems
 
-MAX_OPEN = 1000
+MAX_OPEN = 4096
+MAX_CROWDED_OUT = 50_000
+MAX_EVENTS_A_TICK = 1000
+REPLAY_TOLERANCE_MS = 60_000  # Several sources are not read again in quite the same order.
 FIRST_UPDATE_MS = 60_000  # The wait doubles after each update.
 MAX_UPDATE_MS = 1_800_000
 _MAX_DOUBLINGS = 8
+_EVICTION_CANDIDATES = 32
 
 
 class Tracked(NamedTuple):
@@ -31,9 +37,17 @@ class IncidentTracker:
         self._quiet_after = quiet_after
         self._send_updates = send_updates
         self.open: OrderedDict[int, Incident] = OrderedDict()  # By key, with the longest quiet first.
+        self.families: dict[int, dict[int, Incident]] = {}  # The same, by family and then by key.
+        # For incidents that were saved later than the windows: the record time and the clock that they had reached.
+        self.counted_before_crash: dict[int, tuple[float, int]] = {}
+        self._crowded_out: LRUCache[int, bool] = LRUCache(MAX_CROWDED_OUT)
+        self._ticked_ms: dict[str, int] = {}
 
-    def restore(self, incidents: Iterable[Incident]) -> None:
-        self.open.update({incident.key: incident for incident in incidents})
+    def restore(self, incidents: Iterable[Incident], clock_ms: Callable[[str], int]) -> None:
+        for incident in sorted(incidents, key=lambda incident: incident.last_ms):
+            self._insert(incident)
+            if incident.last_ms > clock_ms(incident.gateway):
+                self.counted_before_crash[incident.key] = (incident.last_seen, incident.last_ms + REPLAY_TOLERANCE_MS)
 
     def quiet_ms(self, kind: Kind) -> float:
         return 1000 * (self._quiet_after or kind.quiet_seconds)
@@ -43,28 +57,40 @@ class IncidentTracker:
         events: list[tuple[int, Event]] = []
         assigned = []
         for finding in findings:
+            if finding.scored is None or finding.scored.flows is None:
+                # Only flows move a gateway's clock, so with none the last tick is more recent.
+                finding.clock_ms = max(finding.clock_ms, self._ticked_ms.get(gateway, 0))
             incident = self.open.get(finding.key)
+            row = int(finding.rows[0]) if len(finding.rows) else 0
             if finding.may_open and (incident is None or self._is_quiet(incident, finding.clock_ms)):
+                family = finding.coverage.family if finding.coverage else finding.key
+                if family in self._crowded_out and len(self.open) >= MAX_OPEN:
+                    continue  # It has been announced, and would only push out another.
                 ended = [self.end(incident, CLOSED)] if incident else []
                 incident = Incident.opened_by(finding, gateway)
-                row = int(finding.rows[0]) if len(finding.rows) else 0
                 events += [(row, event) for event in ended + self._open(incident)]
             elif incident:
                 incident.add(finding)
                 self.open.move_to_end(finding.key)
+                if incident.severity < incident.alerted_severity:
+                    events.append((row, _emit(incident, UPDATE, incident.last_ms)))
             else:
                 continue
             assigned.append((incident, finding))
         events.sort(key=lambda pair: pair[0])
         return Tracked([event for _, event in events], assigned)
 
-    def tick(self, clock_ms: Callable[[str], int], max_events: int = MAX_OPEN) -> list[Event]:
+    def tick(self, clock_ms: Callable[[str], int], max_events: int = MAX_EVENTS_A_TICK) -> list[Event]:
         """Closes what has gone quiet and updates what has grown, given each gateway's time."""
         events: list[Event] = []
+        self._ticked_ms = {gateway: clock_ms(gateway) for gateway in {item.gateway for item in self.open.values()}}
         for incident in list(self.open.values()):
             if len(events) == max_events:
                 break
-            now = clock_ms(incident.gateway)
+            now = self._ticked_ms[incident.gateway]
+            # The clock is behind an incident if the windows were lost, or are older than it after a crash.
+            incident.last_ms = min(incident.last_ms, now)
+            incident.alerted_ms = min(incident.alerted_ms, now)
             if self._is_quiet(incident, now):
                 events.append(self.end(incident, CLOSED))
             elif self._send_updates and _update_is_due(incident, now):
@@ -75,6 +101,10 @@ class IncidentTracker:
         current = self.open.get(incident.key)
         if current and current.id == incident.id:
             del self.open[incident.key]
+            del self.families[incident.family][incident.key]
+            if not self.families[incident.family]:
+                del self.families[incident.family]
+            self.counted_before_crash.pop(incident.key, None)
         return _emit(incident, state, incident.last_ms)
 
     def end_all(self, state: str, matches: Callable[[Incident], object] = bool) -> list[Event]:
@@ -83,12 +113,18 @@ class IncidentTracker:
     def _is_quiet(self, incident: Incident, now: int) -> bool:
         return now - incident.last_ms > self.quiet_ms(incident.kind)
 
+    def _insert(self, incident: Incident) -> None:
+        self.open[incident.key] = incident
+        self.families.setdefault(incident.family, {})[incident.key] = incident
+
     def _open(self, incident: Incident) -> list[Event]:
         events = []
         if len(self.open) >= MAX_OPEN:
-            self._problems.report("evicted_incidents", f"over {MAX_OPEN} incidents are open; the quietest closes")
-            events.append(self.end(next(iter(self.open.values())), CLOSED))
-        self.open[incident.key] = incident
+            self._problems.report("evicted_incidents", f"over {MAX_OPEN:,} incidents are open; a quiet one closes")
+            mildest = max(islice(self.open.values(), _EVICTION_CANDIDATES), key=lambda quiet: quiet.severity)
+            self._crowded_out[mildest.family] = True
+            events.append(self.end(mildest, CLOSED))
+        self._insert(incident)
         return [*events, _emit(incident, OPEN, incident.last_ms)]
 
 
@@ -96,15 +132,15 @@ def _update_is_due(incident: Incident, now: int) -> bool:
     if incident.flows <= incident.alerted_flows:
         return False
     wait = min(FIRST_UPDATE_MS << min(incident.revision - 1, _MAX_DOUBLINGS), MAX_UPDATE_MS)
-    return now - incident.alerted_ms >= wait or incident.severity < incident.alerted_severity
+    return now - incident.alerted_ms >= wait
 
 
 def _emit(incident: Incident, state: str, now: int) -> Event:
-    if incident.snapshot:
-        incident.flow, incident.reason = incident.kind.describe(incident.snapshot)
+    incident.describe()
     incident.revision += 1
     incident.alerted_flows = incident.flows
     incident.alerted_ms = now
     earlier_severity = Severity(incident.alerted_severity) if incident.alerted_severity else None
     incident.alerted_severity = min(incident.severity, earlier_severity or Severity.LOW)
-    return Event(state, msgspec.structs.replace(incident), earlier_severity)
+    summary = incident.summary.copy() if incident.summary else None
+    return Event(state, msgspec.structs.replace(incident, summary=summary), earlier_severity)

@@ -77,6 +77,11 @@ class Windows:
         rows = BatchUpdate(self._eras, address_key(gateway, address)).table_rows
         self._eras.column("era", np.uint32)[rows] += 1
 
+    def count(self, eviction: Eviction | None) -> None:
+        """Adds to `evictions`, from these tables or from one that builds on them."""
+        if eviction:
+            self.evictions.update(live=eviction.live, harmful=eviction.harmful)
+
     def save(self) -> dict[str, dict[str, np.ndarray]]:
         tables = {name: table.save() for name, table in self.tables.items()}
         return tables | {"eras": self._eras.save(), "inherited_eras": {"era": self._inherited_eras}}
@@ -111,7 +116,7 @@ class Windows:
             if eviction:
                 self._forget_evicted(name, eviction)
                 table.evict(eviction)
-                self.evictions.update(live=eviction.live, harmful=eviction.harmful)
+            self.count(eviction)
 
     def _forget_evicted(self, name: str, eviction: Eviction) -> None:
         """Sees to it that a key which comes back is not taken for a new host, port or peer."""

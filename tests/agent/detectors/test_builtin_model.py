@@ -55,15 +55,15 @@ ATTACKS = {
 
 
 REASONS = {
-    "sweep": r"\d+ hosts on TCP port 23 within 2 min, 100% unanswered",
-    "slow sweep": r"\d+ hosts on TCP port 23 within 2 h, 100% unanswered",
-    "sweep over IPv6": r"\d+ hosts on TCP port 23 ",
-    "port scan": rf"300 ports on {VICTIM} within 2 min",
-    "flood": r"2,000 flows to \S+ within 2 min",
-    "one huge flow": r"2,000,000 packets \(1,000.0 MB\) to \S+ on UDP port 80 in 60 s, with 0 back",
+    "sweep": r"120 hosts in 198.18.0.0/24 on TCP port 23 in 15 s, 100% unanswered",
+    "slow sweep": r"at least 60 hosts in 198.18.0.0/24 on TCP port 23 in 88 min, 100% unanswered",
+    "sweep over IPv6": r"120 hosts in 2001:db8::/64 on TCP port 23 ",
+    "port scan": rf"300 ports on {VICTIM} in 3 s",
+    "flood": r"2,000 flows to \S+ on TCP port 80 in 2 s",
+    "one huge flow": r"at least 2,000,000 packets \(1,000.0 MB\) to \S+ on UDP port 80 in 60 s",
     "guessing": r"\d+ flows to \S+ on TCP port 22 .* 0% unanswered",
-    "guessing once a minute": r"40 flows to \S+ on TCP port 22 within 2 h",
-    "answered queries": r"20,000 flows to \S+ within 2 min, 0% unanswered",
+    "guessing once a minute": r"40 flows to \S+ on TCP port 22 in 39 min",
+    "answered queries": r"20,000 flows to \S+ on UDP port 53 in 40 s, 0% unanswered",
     "calling home": r"\d+ flows to \S+ on TCP port 4444 .* evenly spaced",
     "calling home over IPv6": r"\d+ flows to 2001:db8::9 on TCP port 4444 ",
 }
