@@ -29,3 +29,4 @@ GENERATED_DOMAINS = Companion("generated-domains", lookups.GENERATED_NAMES, (BEN
 FLOW_TUNNELS = Companion("flow-tunnels", tunnels.NAMES, (BENIGN, "dns-tunnel", "command-and-control"))
 
 COMPANIONS = {companion.name: companion for companion in (BEACONS, DNS_TUNNELS, GENERATED_DOMAINS, FLOW_TUNNELS)}
+LOOKUP_CLASSES = ("dns-tunnel", "generated-domains")  # Those that the flow model does not have.

@@ -8,6 +8,7 @@ from datetime import datetime
 
 import msgspec
 
+from edgeids_models.companions import LOOKUP_CLASSES
 from edgeids_streams.protocol.commands import Preview
 from edgeids_streams.protocol.messages import RIGHT, Conversation, Label
 from edgeids_streams.protocol.topics import checked_name
@@ -108,7 +109,8 @@ def _checked(store: Store, request: LabelRequest) -> tuple[str, Label, str | Non
         label.host = addresses.canonical(request.host.strip())
     except ValueError as error:
         raise UserError(f"the host {request.host!r} {error}") from None
-    label.label = _class_name(store, request.label)
+    takes_flows = versions.current(store).bundle.manifest.kind == "flows"
+    label.label = _class_name(store, request.label, *(LOOKUP_CLASSES if takes_flows else ()))
     label.since = _moment(request.since)
     label.until = _moment(request.until)
     if label.since and label.until and label.since > label.until:
