@@ -13,6 +13,8 @@ from edgeids_streams.sinks.interface import Output
 from edgeids_streams.sinks.standard_output import StandardOutput
 
 _WEBHOOK_SCHEMES = ("http", "https")
+# These refuse EVE, and Apprise knows them by their own URLs.
+_CHAT_HOOKS = ("https://hooks.slack.com/services/", "https://discord.com/api/webhooks/")
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+]+):(//)?")
 _HEADER = re.compile(r"(?:(?P<host>[^=\s]+)=)?(?P<name>[\w-]+):\s*(?P<value>[ -~]+)", re.ASCII)
 _SEVERITY_MARK = "#severity="
@@ -62,7 +64,7 @@ def _open(url: str, settings: OutputSettings) -> Output:
         if scheme not in syslog.PORTS:
             raise UserError(f"syslog's schemes are {', '.join(syslog.PORTS)}")
         return syslog.open_syslog(url)
-    if scheme in _WEBHOOK_SCHEMES:
+    if _is_webhook(url):
         from edgeids_streams.sinks.webhook import Webhook
 
         output = Webhook(url, _headers_for(url, settings))
@@ -74,9 +76,13 @@ def _open(url: str, settings: OutputSettings) -> Output:
     return output
 
 
+def _is_webhook(url: str) -> bool:
+    return url.partition("://")[0].lower() in _WEBHOOK_SCHEMES and not url.startswith(_CHAT_HOOKS)
+
+
 def _headers_for(url: str, settings: OutputSettings) -> dict[str, str]:
     """A header is usually one service's token, so it never goes to another host by default."""
-    hosts = {_host(other) for other in settings.output if other.partition("://")[0].lower() in _WEBHOOK_SCHEMES}
+    hosts = {_host(other) for other in settings.output if _is_webhook(other)}
     headers = {}
     for text in settings.webhook_header:
         header = _HEADER.fullmatch(text.strip())

@@ -49,7 +49,7 @@ class Webhook(NetworkOutput):
         status, _ = self._request("OPTIONS", None)
         if status in _DEAD:
             raise DeliveryError(f"it answered {status}")
-        return "its server answers; `edgeids test-alert` shows whether it takes an alert"
+        return f"its server answers OPTIONS with {status}; `edgeids test-alert` shows whether it takes an alert"
 
     def _request(self, method: str, body: bytes | None) -> tuple[int, str | None]:
         try:

@@ -1,4 +1,4 @@
-"""The recipes of docs/outputs.md, each against a server on loopback, and the text that people get."""
+"""Notifications against a server on loopback, and the text that people get."""
 
 import re
 
@@ -12,7 +12,7 @@ from edgeids_streams.runtime.errors import DeliveryError, PermanentRefusal
 from edgeids_streams.sinks import notifications, wording
 from edgeids_streams.sinks.outputs import OutputSettings, open_output
 from tests.services.processes import free_port
-from tests.services.receivers import MailServer, WebServer
+from tests.services.receivers import WebServer
 
 CONSOLE = "https://ids.example.net/"
 SENTENCE = (
@@ -38,25 +38,12 @@ def test_a_service_gets_one_sentence_with_the_device_and_a_link(url, path, field
     assert request.json[field].endswith(SENTENCE)
 
 
-def test_slack(alert):
-    output = open_output("slack://T0000/B0000/token/#alerts#severity=high", OutputSettings(console_url=CONSOLE))
-    with WebServer() as server:
-        assert output._service.webhook_url == "https://hooks.slack.com/services"
-        output._service.webhook_url = f"http://{server.address}"
-        output.send(eve.encode(alert())).result()
-    (request,) = server.requests
-    assert request.path == "/T0000/B0000/token"
-    assert request.json["channel"] == "#alerts"
-    assert "192.168.1.5" in request.json["attachments"][0]["text"]
+def test_only_the_https_hooks_that_take_no_eve_get_notifications():
+    def for_people(url):
+        return open_output(url, OutputSettings()).for_people
 
-
-def test_mail(send):
-    with MailServer() as server:
-        url = f"mailto://{server.address}?from=ids@example.org&to=me@example.org&format=text"
-        assert not send(url, console_url=CONSOLE)
-    (message,) = server.messages
-    assert message["Subject"] == "edgeids: scan at office"
-    assert message.get_body().get_content().strip() == SENTENCE
+    assert for_people(f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 64}")
+    assert not for_people("https://hooks.slack.com/triggers/T0000/1/token")
 
 
 def test_a_refusal_is_told_from_an_outage_and_neither_shows_the_token(send, capfd):

@@ -8,38 +8,20 @@ import pytest
 
 from edgeids_streams.protocol.alert import Severity
 from tests.services.brokers import certificates
-from tests.services.processes import Process, free_port, listening, need, until
-
-FIELDS = "%protocol-version% %pri-text% %timereported:::date-rfc3339% %hostname% %app-name% %msgid% %msg%\\n"
+from tests.services.processes import free_port, until
+from tests.services.receivers import Rsyslog
 
 
 @pytest.fixture(scope="module")
 def rsyslog(tmp_path_factory):
-    need("rsyslogd")
     folder = tmp_path_factory.mktemp("rsyslog")
     certificates(folder)
-    plain, secure = free_port(), free_port()
-    (folder / "rsyslog.conf").write_text(f"""
-        global(defaultNetstreamDriverCAFile="{folder}/ca.pem" defaultNetstreamDriverCertFile="{folder}/broker.pem"
-               defaultNetstreamDriverKeyFile="{folder}/broker.key")
-        module(load="imudp")
-        module(load="imtcp")
-        input(type="imudp" address="127.0.0.1" port="{plain}")
-        input(type="imtcp" address="127.0.0.1" port="{plain}")
-        input(type="imtcp" address="127.0.0.1" port="{secure}"
-              streamDriver.name="gtls" streamDriver.mode="1" streamDriver.authMode="anon")
-        template(name="fields" type="string" string="{FIELDS}")
-        action(type="omfile" file="{folder}/received" template="fields")
-    """)
-    (folder / "received").touch()
-    server = Process(["rsyslogd", "-n", "-i", "NONE", "-f", folder / "rsyslog.conf"], folder / "log")
-    until(lambda: listening(plain) and listening(secure), explain=lambda: server.log)
-    server.folder = folder
+    server = Rsyslog(folder)
     server.urls = {
-        "udp": f"syslog+udp://127.0.0.1:{plain}",
-        "tcp": f"syslog+tcp://127.0.0.1:{plain}",
-        "tcp-length": f"syslog+tcp://127.0.0.1:{plain}?framing=length",
-        "tls": f"syslog+tls://127.0.0.1:{secure}?ca_file={folder}/ca.pem",
+        "udp": f"syslog+udp://127.0.0.1:{server.port}",
+        "tcp": f"syslog+tcp://127.0.0.1:{server.port}",
+        "tcp-length": f"syslog+tcp://127.0.0.1:{server.port}?framing=length",
+        "tls": f"syslog+tls://127.0.0.1:{server.secure_port}?ca_file={folder}/ca.pem",
     }
     yield server
     server.kill()
