@@ -145,6 +145,7 @@ class Status(Struct, kw_only=True):
     state: Literal["online", "stopped", "lost"] = "online"
     group: Text = "default"
     time: float = 0
+    software_version: Text = ""  # Empty from 0.1.0, which did not send it.
     model_version: Count
     takes_models: bool = False
     pinned: Count | None = None

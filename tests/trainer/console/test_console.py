@@ -94,9 +94,9 @@ def test_order_filters_and_ownership(script, store):
     record(store, "a1", "other", rev=9, state="retracted")
     record(store, "low", rev=1, state="closed")
     assert ids(script) == ["a1", "low", "over"]
-    assert [
-        ids(script, query) for query in ("gateway=other", "class=flood", "state=closed", "host=10.0.0.3&hours=1")
-    ] == [["over"]] * 3 + [["low"]]
+    assert [ids(script, query) for query in ("gateway=other", "class=flood", "state=closed", "host=10.0.0.3")] == [
+        ["over"]
+    ] * 3 + [["low"]]
     assert script.get("/api/incidents?limit=-1").status_code == 400
 
 

@@ -36,10 +36,13 @@ POLL_SECONDS = 0.05
 @options.common
 def feedback(dry_run: bool, wait: float, state_dir: Path, broker: Any, **asked: Any) -> None:
     """Correct an alert, or report a missed attack. LABEL is benign (or wrong), right, or a class."""
-    from edgeids_trainer.store import incidents, label_requests
+    from edgeids_trainer.store import incidents, label_requests, moments
     from edgeids_trainer.store.database import Store
 
     store = Store(state_dir)
+    for bound in ("since", "until"):  # Commands print local times, so they read them too.
+        moment = moments.parse(asked[bound], zone=None)
+        asked[bound] = None if moment is None else f"{moment:.6f}"
     request = label_requests.LabelRequest(**asked)
     deadline = time.monotonic() + ALERT_DELAY_SECONDS
     while request.alert and not incidents.find(store, request.alert) and time.monotonic() < deadline:

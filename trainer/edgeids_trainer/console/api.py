@@ -8,7 +8,17 @@ from flask import g, request
 from werkzeug.exceptions import HTTPException
 
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import agents, incidents, label_progress, label_requests, retraining, undo, versions
+from edgeids_trainer.store import (
+    agents,
+    incident_search,
+    incidents,
+    label_progress,
+    label_requests,
+    retraining,
+    review,
+    undo,
+    versions,
+)
 from edgeids_trainer.store.label_requests import LabelRequest
 
 MAX_PAGE = 1000
@@ -49,9 +59,15 @@ def number(name: str, default: int, highest: int) -> int:
     return int(text)
 
 
-def wanted(state: str = "all") -> incidents.Filter:
-    given = (request.args.get(name, "").strip() for name in ("gateway", "class", "host"))
-    return incidents.Filter(*given, state=request.args.get("state") or state, hours=number("hours", 0, 10**6))  # type: ignore[misc, arg-type]
+def wanted(state: str = "all") -> incident_search.Filter:
+    gateway, name, host = (request.args.get(name, "").strip() for name in ("gateway", "class", "host"))
+    return incident_search.Filter(
+        gateway=gateway,
+        class_name=name,
+        host=host,
+        state=request.args.get("state") or state,
+        hours=number("hours", 0, 10**6),
+    )
 
 
 @blueprint.errorhandler(UserError)
@@ -67,7 +83,7 @@ def _refusal(error: HTTPException) -> Answer:
 
 @blueprint.get("/incidents")
 def list_incidents() -> Answer:
-    return incidents.listing(g.store, wanted(), number("limit", 100, MAX_PAGE), number("offset", 0, 10**9))
+    return incident_search.listing(g.store, wanted(), number("limit", 100, MAX_PAGE), number("offset", 0, 10**9))
 
 
 @blueprint.get("/incidents/<path:alert_id>")
@@ -78,13 +94,13 @@ def incident(alert_id: str) -> Answer:
 
 @blueprint.post("/incidents/<alert_id>/acknowledge")
 def acknowledge(alert_id: str) -> Answer:
-    incidents.acknowledge(g.store, alert_id)
+    review.acknowledge(g.store, alert_id)
     return incident(alert_id)
 
 
 @blueprint.post("/incidents/<alert_id>/snooze")
 def snooze(alert_id: str) -> Answer:
-    incidents.snooze(g.store, alert_id, _body(_Snooze).hours)
+    review.snooze(g.store, alert_id, _body(_Snooze).hours)
     return incident(alert_id)
 
 

@@ -16,7 +16,17 @@ from werkzeug.exceptions import HTTPException
 from edgeids_streams.protocol.alert import Severity, protocol_name
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.console.api import PREVIEW_SECONDS, number, wanted
-from edgeids_trainer.store import agents, incidents, label_progress, label_requests, retraining, undo, versions
+from edgeids_trainer.store import (
+    agents,
+    incident_search,
+    incidents,
+    label_progress,
+    label_requests,
+    retraining,
+    review,
+    undo,
+    versions,
+)
 from edgeids_trainer.store.label_requests import LabelRequest
 from edgeids_trainer.training.corrections import false_alarm_reach
 
@@ -74,14 +84,14 @@ def _classes() -> tuple[str, ...]:
 @blueprint.get("/")
 def index() -> str:
     chosen, page = wanted("to review"), max(number("page", 1, 10**6), 1)
-    start, step, bars = incidents.timeline(g.store, chosen, BARS)
+    start, step, bars = incident_search.timeline(g.store, chosen, BARS)
     found = {
-        "rows": incidents.listing(g.store, chosen, PAGE, PAGE * (page - 1)),
+        "rows": incident_search.listing(g.store, chosen, PAGE, PAGE * (page - 1)),
         "total": sum(map(sum, bars)),
     }
     query = {key: value for key in ("gateway", "class", "host", "state", "hours") if (value := request.args.get(key))}
     chart = {"start": start, "step": step, "bars": bars, "peak": max(*map(sum, bars), 1)}
-    choices = {"classes": _classes(), "agents": agents.names(g.store), "states": incidents.STATES}
+    choices = {"classes": _classes(), "agents": agents.names(g.store), "states": incident_search.STATES}
     return flask.render_template(
         "incidents.html", chosen=chosen, page=page, size=PAGE, query=query, **found, **chart, **choices
     )
@@ -92,7 +102,7 @@ def export() -> flask.Response:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow(_EXPORTED)
-    for row in incidents.listing(g.store, wanted("to review"), MAX_EXPORT):
+    for row in incident_search.listing(g.store, wanted("to review"), MAX_EXPORT):
         row["seen"] = datetime.fromtimestamp(row["seen"], UTC).isoformat()
         writer.writerow(_inert(row[key]) for key in _EXPORTED)
     return flask.Response(
@@ -134,9 +144,9 @@ def act() -> ResponseReturnValue:
     with g.store:
         for alert_id in chosen:
             if action == "acknowledge":
-                incidents.acknowledge(g.store, alert_id)
+                review.acknowledge(g.store, alert_id)
             elif action == "snooze":
-                incidents.snooze(g.store, alert_id, number("hours", 24, incidents.MAX_SNOOZE_HOURS))
+                review.snooze(g.store, alert_id, number("hours", 24, review.MAX_SNOOZE_HOURS))
             else:
                 label = request.form.get("class", "") if action == "class" else action
                 asked = LabelRequest(label=label, alert=alert_id, everywhere="everywhere" in request.form)

@@ -32,7 +32,19 @@ from edgeids_trainer.service.missed_alerts import MissedAlerts
 from edgeids_trainer.service.rollout import Rollout
 from edgeids_trainer.service.scheduler import Scheduler
 from edgeids_trainer.service.startup import TrainerSettings, open_store
-from edgeids_trainer.store import agents, answers, commands, incidents, journals, labels, samples, versions
+from edgeids_trainer.store import (
+    agents,
+    answers,
+    commands,
+    connection,
+    device_requests,
+    devices,
+    incidents,
+    journals,
+    labels,
+    samples,
+    versions,
+)
 
 STEP_SECONDS = 0.25
 PRUNE_SECONDS = 60
@@ -52,6 +64,7 @@ class Trainer:
         self._inbox = Inbox()
         self._lock = claim(settings.state_dir, TRAINER)
         self._store = open_store(settings)
+        connection.record(self._store, connected=False)
         self._scheduler = Scheduler(self._store, settings.retrain_after, settings.retrain_hours, self._problems)
         self._rollout = Rollout(self._store, self._send_bundle)
         self._thinning = Thinning()
@@ -125,7 +138,8 @@ class Trainer:
                 if not self._settings.broker.is_kafka:  # There, `edgeids aggregate` does this.
                     self._correlate(agent, message)
             case Status() if message.group == group:
-                agents.record_status(store, agent, message)
+                if not agents.record_status(store, agent, message):
+                    return
                 self._missed.take_status(agent, message)
                 if message.state == "online" and message.takes_models:
                     answers.reconcile(store, agent, message)
@@ -143,6 +157,7 @@ class Trainer:
 
     def _housekeeping(self) -> None:
         self._scheduler.tick()
+        connection.record(self._store, self._broker.connected)
         self._check_health()
         if not self._broker.connected:
             return
@@ -180,5 +195,7 @@ class Trainer:
         commands.resend_to_unknown_agents(store)
         samples.prune(store, settings.sample_rows, settings.sample_days)
         incidents.prune(store, settings.incident_rows, settings.incident_days)
+        devices.prune(store, settings.incident_rows, settings.incident_days)
+        device_requests.prune(store)
         if msgspec.to_builtins(self._sightings) != store.note("sightings", {}):
             store.set_note("sightings", self._sightings)

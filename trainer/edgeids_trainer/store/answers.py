@@ -11,7 +11,7 @@ from edgeids_models.features.registry import PORT_CODE
 from edgeids_streams.protocol.commands import Standing, digest_of_labels
 from edgeids_streams.protocol.messages import RIGHT, Feedback, Status
 from edgeids_streams.records.flows import BENIGN
-from edgeids_trainer.store import commands, labels
+from edgeids_trainer.store import commands, device_requests, devices, labels
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.training.corrections import SCAN, Correction
 
@@ -22,6 +22,12 @@ MAX_TRIES = 3  # For an agent that answers each label once only, and so cannot r
 
 def take_feedback(store: Store, agent: str, feedback: Feedback, replayed: bool = False) -> None:
     """Raises ValueError for feedback that answers no label of this agent's, or says more than the label did."""
+    if feedback.label_id:
+        device_requests.record_answer(store, agent, feedback)
+    if feedback.devices:
+        devices.record_report(store, agent, feedback.devices)
+        if feedback.label_id is None:
+            return
     if feedback.label_id is None:
         if not replayed:
             raise ValueError("it answers no label, and --replayed-labels is off")

@@ -67,6 +67,9 @@ class Store:
         found = self._fetch(query, *values)
         return found[0][0] if found else None
 
+    def column(self, query: str, *values: Any) -> list[Any]:
+        return [row[0] for row in self._fetch(query, *values)]
+
     def insert(self, table: str, how: str = "INSERT", /, **columns: Any) -> int:
         return self.run(
             f"{how} INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})",

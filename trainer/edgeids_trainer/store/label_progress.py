@@ -4,7 +4,7 @@ from functools import cache
 from typing import Any
 
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import agents, labels, versions
+from edgeids_trainer.store import agents, connection, labels, versions
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.training.roles import AGREES, FOLLOWS
 
@@ -21,16 +21,32 @@ def find(store: Store, label_id: str) -> dict[str, Any]:
     return _Progress(store).of(row)
 
 
-def listing(store: Store, alert_id: str | None = None, limit: int = 200, offset: int = 0) -> list[dict[str, Any]]:
-    """Newest first."""
-    condition, values = ("alert_id = ?", [alert_id]) if alert_id else ("1", [])
+def listing(
+    store: Store, alert_id: str | None = None, limit: int = 200, offset: int = 0, version: int | None = None
+) -> list[dict[str, Any]]:
+    """Newest first: all of them, or those on an alert, or those that a version holds."""
+    condition, values = _chosen(alert_id, version)
     query = f"SELECT {labels.COLUMNS} FROM labels WHERE {condition} ORDER BY rowid DESC LIMIT ? OFFSET ?"
     return list(map(_Progress(store).of, store.rows(query, *values, limit, offset)))
+
+
+def count(store: Store, version: int | None = None) -> int:
+    condition, values = _chosen(None, version)
+    return int(store.value(f"SELECT count(*) FROM labels WHERE {condition}", *values))
+
+
+def _chosen(alert_id: str | None, version: int | None) -> tuple[str, list[object]]:
+    if alert_id:
+        return "alert_id = ?", [alert_id]
+    if version:
+        return "id IN (SELECT label_id FROM model_labels WHERE version = ?)", [version]
+    return "1", []
 
 
 class _Progress:
     def __init__(self, store: Store) -> None:
         self._current = versions.current_version(store)
+        self._broker = connection.current(store)
         self._on_trial = versions.version_on_trial(store)
         self._held_by = cache(lambda version: versions.labels_in(store, version))
         self._agent = cache(lambda name: agents.find(store, name))
@@ -42,24 +58,12 @@ class _Progress:
             row["state"] = withdrawn
             row["note"] = None
         elif row["state"] == labels.WAITING:
-            note = self._why_waiting(row["agent"])
+            note = agents.why_unanswered(self._agent(row["agent"]), row["agent"], self._broker)
         elif row["state"] == labels.TAKEN:
             row["state"], note = self._in_models(row["id"], row["agent"])
         row["note"] = note or row["note"]
         row["everywhere"] = bool(row["everywhere"])
         return row
-
-    def _why_waiting(self, name: str) -> str:
-        agent = self._agent(name)
-        if agent is None:
-            return f"no agent named {name} has reported to the trainer"
-        if not agent.status.takes_models:
-            return f"{name} trusts no key; start it with --trust"
-        if agent.silent:
-            return f"{name} is not online"
-        if agent.status.problems.get("refused_labels"):
-            return f"{name} has refused labels; check that it trusts this trainer's key"
-        return f"{name} has not answered yet"
 
     def _in_models(self, label_id: str, name: str) -> tuple[str, str | None]:
         holding = self._held_by(self._current).get(label_id)
@@ -72,6 +76,8 @@ class _Progress:
         agent = self._agent(name)
         if agent and label_id not in self._held_by(agent.status.model_version):
             note = f"{name} still runs version {agent.status.model_version}"
+            if not self._broker.connected:
+                return labels.TAKEN, f"version {self._current} holds it, but the broker is away, and {note}"
             return PUBLISHED, f"{note}: {agent.status.declined}" if agent.status.declined else note
         if holding.share_right <= 0.5:
             return PARTLY_LEARNT, f"the model is right about {holding.share_right:.0%} of its rows"

@@ -4,7 +4,6 @@ import ipaddress
 import re
 import time
 from dataclasses import dataclass
-from datetime import datetime
 
 import msgspec
 
@@ -15,14 +14,13 @@ from edgeids_streams.protocol.topics import checked_name
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import BENIGN
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import agents, commands, labels, undo, versions
+from edgeids_trainer.store import agents, commands, connection, labels, moments, undo, versions
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.training.corrections import Correction
 
 MAX_ALERT_ID_LENGTH = 64
 MAX_PORT = 65535
 _SYNONYMS = {"wrong": BENIGN, "false-alarm": BENIGN, "normal": BENIGN, "confirmed": RIGHT}
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DOMAIN = re.compile(r"(?=.{1,253}$)([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*")
 _POLL_SECONDS = 0.05
 
@@ -76,6 +74,8 @@ class PendingPreview:
             raise UserError(f"{self._agent} trusts no key, so it takes no labels; start it with --trust")
         if known and not known.status.takes_commands:
             raise UserError(f"{self._agent} is too old to preview a label; upgrade it")
+        if not connection.current(store).connected:
+            raise UserError(f"the trainer cannot reach the broker, so it cannot ask {self._agent}")
         self._command_id = commands.send(store, self._agent, Preview(label=self._label))
 
     def result(self, seconds: float) -> LabelPreview:
@@ -111,14 +111,14 @@ def _checked(store: Store, request: LabelRequest) -> tuple[str, Label, str | Non
         raise UserError(f"the host {request.host!r} {error}") from None
     takes_flows = versions.current(store).bundle.manifest.kind == "flows"
     label.label = _class_name(store, request.label, *(LOOKUP_CLASSES if takes_flows else ()))
-    label.since = _moment(request.since)
-    label.until = _moment(request.until)
+    label.since = moments.parse(request.since)
+    label.until = moments.parse(request.until)
     if label.since and label.until and label.since > label.until:
         raise UserError("the time range ends before it begins")
     if request.port is not None and not 0 <= request.port <= MAX_PORT:
         raise UserError(f"a port is a number from 0 to {MAX_PORT}")
     label.port = request.port
-    label.to = _destination(request.to) if request.to else None
+    label.to = checked_destination(request.to) if request.to else None
     known = agents.find(store, request.agent)
     if (label.to or label.port is not None) and known and known.status.takes_models and not known.status.takes_commands:
         raise UserError(f"{request.agent} is too old to choose flows by destination or port; upgrade it")
@@ -154,21 +154,7 @@ def _class_name(store: Store, word: str, *more: str) -> str:
     return name
 
 
-def _moment(text: str | None) -> float | None:
-    """A time as an operator writes it: a date and time, epoch seconds, or an age such as 2h."""
-    if not text:
-        return None
-    if age := re.fullmatch(r"(\d{1,9})([smhd])", text):
-        return time.time() - int(age[1]) * _SECONDS_IN[age[2]]
-    try:
-        return float(text) if re.fullmatch(r"\d{1,10}(\.\d+)?", text) else datetime.fromisoformat(text).timestamp()
-    except (ValueError, OverflowError):
-        raise UserError(
-            f"{text!r} is no time; write 2024-01-31T12:00:00Z, epoch seconds, or an age such as 2h"
-        ) from None
-
-
-def _destination(text: str) -> str:
+def checked_destination(text: str) -> str:
     text = text.strip().lower().removesuffix(".")
     try:
         return str(ipaddress.ip_network(text, strict=False))

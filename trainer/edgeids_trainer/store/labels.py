@@ -13,6 +13,7 @@ import msgspec
 from edgeids_streams.protocol.messages import FeatureRows, Label, Scope
 from edgeids_streams.records.flows import BENIGN
 from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.store import review
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.training.corrections import REPLAYED, Correction
 from edgeids_trainer.training.roles import INTERIM
@@ -148,6 +149,8 @@ def _show_on_incident(store: Store, label_id: str) -> None:
     store.run(
         f"UPDATE incidents SET verdict = ({latest}) WHERE id = (SELECT alert_id FROM labels WHERE id = ?)", label_id
     )
+    if false_alarm := store.row("SELECT agent, host FROM labels WHERE id = ? AND label = ?", label_id, BENIGN):
+        review.undo_retractions(store, **false_alarm)
 
 
 def standing_false_alarms(store: Store, agent: str) -> list[str]:

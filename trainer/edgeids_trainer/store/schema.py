@@ -2,11 +2,14 @@
 
 import re
 import sqlite3
+from contextlib import suppress
 
 from edgeids_agent.state.database import SPOOL_SCHEMA
 from edgeids_models.signing import unverified_payload
+from edgeids_streams.protocol import eve
 from edgeids_streams.runtime.key_values import KEY_VALUE_SCHEMA
 from edgeids_streams.runtime.storage import Migrations
+from edgeids_trainer.store.address_search import alert_columns
 
 FORMAT = 2
 
@@ -68,6 +71,38 @@ CREATE TABLE commands (
     answer BLOB
 );
 CREATE INDEX commands_by_agent ON commands (agent);
+CREATE INDEX labels_by_host ON labels (agent, host, label, alert_id, state, withdrawn);
+ALTER TABLE incidents ADD started REAL;
+ALTER TABLE incidents ADD addresses TEXT DEFAULT '';
+ALTER TABLE incidents ADD mac TEXT DEFAULT '';
+ALTER TABLE incidents ADD device TEXT DEFAULT '';
+ALTER TABLE incidents ADD domain TEXT DEFAULT '';
+ALTER TABLE incidents ADD acknowledged_as BLOB;
+ALTER TABLE incidents ADD returned TEXT;
+DROP INDEX incidents_by_host;
+CREATE INDEX incidents_by_host ON incidents (host, gateway);
+CREATE INDEX incidents_by_mac ON incidents (mac) WHERE mac != '';
+CREATE INDEX incidents_by_class ON incidents (class);
+CREATE INDEX incidents_by_traffic ON incidents (seen);
+CREATE TABLE forgotten_agents (name TEXT PRIMARY KEY, status_time REAL);
+CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL, message BLOB);
+CREATE TABLE devices (
+    gateway TEXT, id TEXT, agent TEXT, state TEXT, changes INTEGER, silent INTEGER, first_seen REAL, last_seen REAL,
+    label TEXT, vendor TEXT, mac TEXT, addresses TEXT, address_index TEXT, words TEXT, received REAL,
+    PRIMARY KEY (gateway, id)
+);
+CREATE INDEX devices_by_agent ON devices (agent);
+CREATE TABLE device_summaries (gateway TEXT, id TEXT, summary BLOB, PRIMARY KEY (gateway, id));
+CREATE TRIGGER forget_summary AFTER DELETE ON devices BEGIN
+    DELETE FROM device_summaries WHERE gateway = old.gateway AND id = old.id;
+END;
+CREATE TABLE surroundings (agent TEXT, alert_id TEXT, received REAL, body BLOB, PRIMARY KEY (agent, alert_id));
+CREATE INDEX surroundings_by_time ON surroundings (received);
+CREATE TABLE device_requests (
+    id TEXT PRIMARY KEY, agent TEXT, gateway TEXT, device TEXT, alert_id TEXT, received REAL, request BLOB,
+    state TEXT, refusal TEXT
+);
+CREATE INDEX device_requests_by_device ON device_requests (gateway, device);
 """
 
 SCHEMA = _FORMAT_1 + _FORMAT_2
@@ -115,13 +150,25 @@ def _queue_unanswered_labels(database: sqlite3.Connection) -> None:
     )
 
 
+def _index_incidents(database: sqlite3.Connection) -> None:
+    """Format 1 had an incident's start and its other addresses in its alert alone."""
+    database.execute("UPDATE incidents SET started = seen")
+    for alert_id, body in database.execute("SELECT id, body FROM alerts"):
+        with suppress(ValueError):
+            columns = alert_columns(eve.decode(body))
+            assignments = ", ".join(f"{name} = ?" for name in columns)
+            database.execute(f"UPDATE incidents SET {assignments} WHERE id = ?", (*columns.values(), alert_id))
+
+
 _CONVERT_LABEL_STATES = """
 DELETE FROM labels WHERE label = 'revocation';
 UPDATE labels SET withdrawn = state, state = 'taken' WHERE state IN ('revoked', 'rolled back');
 UPDATE labels SET state = 'taken' WHERE state = 'learnt';
 UPDATE labels SET narrow = 0;
+UPDATE incidents SET state = 'closed' WHERE state = 'retracted' AND verdict IS NULL
+    AND id IN (SELECT alert_id FROM labels WHERE withdrawn IS NOT NULL);
 """
 
 MIGRATIONS: Migrations = {
-    2: [_FORMAT_2, _record_what_versions_hold, _queue_unanswered_labels, _CONVERT_LABEL_STATES],
+    2: [_FORMAT_2, _record_what_versions_hold, _queue_unanswered_labels, _CONVERT_LABEL_STATES, _index_incidents],
 }
