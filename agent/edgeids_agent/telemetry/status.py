@@ -12,6 +12,7 @@ from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import Spool
 from edgeids_agent.telemetry.activity import Activity
+from edgeids_streams import __version__
 from edgeids_streams.brokers.interface import Broker
 from edgeids_streams.protocol.messages import JournalStatus, Status
 from edgeids_streams.protocol.topics import STATUS
@@ -54,6 +55,7 @@ class StatusReporter:
             state=state,
             group=self._settings.group,
             time=round(time.time(), 3),
+            software_version=__version__,
             model_version=self._pipeline.model_version,
             takes_models=bool(self._settings.trust),
             pinned=self._settings.pin,

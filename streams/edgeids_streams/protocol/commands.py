@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
+from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.protocol.messages import Count, Format, Label, Text
 from edgeids_streams.protocol.messages import parse as parse_message
 
@@ -37,7 +38,11 @@ class Notice(_Command, tag="notice"):
     text: Text
 
 
-Command = Preview | Standing | EndTrial | Notice
+class ChangeDevice(_Command, tag="device"):
+    request: DeviceRequest
+
+
+Command = Preview | Standing | EndTrial | Notice | ChangeDevice
 
 
 def digest_of_labels(label_ids: Iterable[str]) -> str:
