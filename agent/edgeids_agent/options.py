@@ -162,14 +162,15 @@ def state_dir(role: str) -> Options:
     )
 
 
-def _expected(format: str | None, label_column: str | None) -> Any:
+def _expected(format: str | None, label_column: str | None, benign_label: tuple[str, ...]) -> Any:
     from edgeids_streams.formats.catalog import from_mapping
     from edgeids_streams.formats.recognition import FORMAT_NAMES, InputSpec
 
     mapping = click.get_current_context().meta.get("mapping")
     if format not in (None, *FORMAT_NAMES) or (format == "mapping" and not mapping):
         raise UserError(f"--format is one of {', '.join(FORMAT_NAMES)}; mapping needs a [mapping] in --config")
-    return InputSpec(format=format, mapping=from_mapping(mapping) if mapping else None, label_column=label_column)
+    form = from_mapping(mapping) if mapping else None
+    return InputSpec(format=format, mapping=form, label_column=label_column, benign_labels=benign_label)
 
 
 reading = gathered(
@@ -177,6 +178,7 @@ reading = gathered(
     _expected,
     setting("--format", metavar="NAME", help="The input's format. By default it is recognised."),
     setting("--label-column", metavar="NAME", help="The column of a table that holds its classes."),
+    setting("--benign-label", multiple=True, metavar="VALUE", help="A label that means benign, such as OK."),
 )
 
 

@@ -36,6 +36,14 @@ IMPUTER = "imputer.npz"
 Arrays = dict[str, np.ndarray]
 
 
+class TableSource(msgspec.Struct, frozen=True):
+    """How the tables that a model learnt from were read, so that later ones are read alike."""
+
+    label_column: str = ""
+    benign_labels: tuple[str, ...] = ()
+    left_out: dict[str, str] = {}  # Each column that is no input, with the reason.
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     version: int = 1
@@ -47,6 +55,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     sigma: float = 250.0  # Of the kernel distance, for inputs from 0 to 1.
     threshold: float = 0.5  # The score from which a row is an attack.
     novelty_threshold: float | None = None
+    source: TableSource | None = None
     metrics: dict[str, Any] = {}
     parts: dict[str, str] = {}  # The SHA-256 of each.
 

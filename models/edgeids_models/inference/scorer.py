@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeids_models.bundle import CENTRES, IMPUTER, NETWORK, NOVELTY, TREE, Bundle
+from edgeids_models.bundle import CENTRES, IMPUTER, NETWORK, NOVELTY, TREE, Bundle, TableSource
 from edgeids_models.companions import COMPANIONS, Companion
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.centroids import Centroids, memberships
@@ -71,8 +71,17 @@ class Scorer:
 
     def expects(self, chosen: InputSpec) -> InputSpec:
         """The user's choices about the input, with what the model needs of it."""
-        schema = self.manifest.encoder.schema if self._is_table else None
-        return replace(chosen, kind=self.manifest.kind, schema=schema)
+        if not self._is_table:
+            return replace(chosen, kind="flows", schema=None)
+        source = self.manifest.source or TableSource()
+        return replace(
+            chosen,
+            kind="table",
+            schema=self.manifest.encoder.schema,
+            benign_labels=chosen.benign_labels or source.benign_labels,
+            model_label_column=source.label_column,
+            model_classes=self.manifest.classes,
+        )
 
     def __call__(self, features: Features) -> Verdicts:
         if len(features) <= _BLOCK_ROWS:

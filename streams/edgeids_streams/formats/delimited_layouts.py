@@ -121,7 +121,7 @@ def _dialect(header: _Header, rows: list[bytes]) -> Dialect:
 def _table_layout(header: _Header, rows: list[bytes], expected: InputSpec) -> Layout:
     if expected.kind == "flows":
         raise not_flows(header.headings, [_split(row, header.separator) for row in rows[:SAMPLE_ROWS] if row])
-    return TableLayout(_dialect(header, rows), Table(header.headings, expected.schema, expected.label_column))
+    return TableLayout(_dialect(header, rows), Table(header.headings, expected))
 
 
 def _is_other_zeek_log(header: _Header) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from edgeids_streams.assembly.dialects import AddressTranslation, sampling_rate
 from edgeids_streams.formats.columns import Columns
 from edgeids_streams.formats.format import Format
-from edgeids_streams.formats.labels import flow_label
+from edgeids_streams.formats.labels import detail_label, flow_label
 from edgeids_streams.formats.names import fields
 from edgeids_streams.parsing import values
 from edgeids_streams.parsing.cells import Codebook
@@ -31,6 +31,7 @@ _MACS = Codebook(lambda cell: fields.mac_number(cell.strip("[]'")), np.int64, -1
 _PROTOCOLS = Codebook(values.protocol, np.int16, -1)
 _STATES = Codebook(values.state, np.int8, -1)
 _LABELS = Codebook(flow_label, np.int8, -2)
+_DETAILS = Codebook(detail_label, np.int8, -2)
 _BOOLEANS = Codebook(lambda cell: cell.lower() in ("true", "1"), np.int8, -1)
 
 
@@ -167,7 +168,7 @@ def _labels(columns: Columns) -> np.ndarray:
     label = columns.coded("label", _LABELS, UNLABELLED)
     if "detail" not in columns:
         return label
-    detail = columns.coded("detail", _LABELS)
+    detail = columns.coded("detail", _DETAILS)
     return np.where((label == SOME_ATTACK) & (detail > 0), detail, label)
 
 

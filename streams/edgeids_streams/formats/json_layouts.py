@@ -37,7 +37,7 @@ def json_layout(records: list[dict[str, Any]], expected: InputSpec) -> Layout | 
         keys += [name for name in (*expected.schema, "label") if name not in names]
     if not keys:
         return None
-    return TableLayout(jsonlines.Shape(keys), Table(keys, expected.schema, expected.label_column))
+    return TableLayout(jsonlines.Shape(keys), Table(keys, expected))
 
 
 def _flow_layout(form: Format, keys: list[str]) -> FlowLayout:

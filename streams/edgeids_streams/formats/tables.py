@@ -1,14 +1,16 @@
 """Tables whose rows already are features: NSL-KDD, UNSW-NB15, CICFlowMeter and any other."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from edgeids_streams.formats.column_names import LABEL_COLUMNS, reason_to_leave_out
 from edgeids_streams.formats.errors import OtherContent
+from edgeids_streams.formats.labels import RowLabels
+from edgeids_streams.formats.spec import InputSpec
 from edgeids_streams.parsing import values
 from edgeids_streams.parsing.cells import Cells
-from edgeids_streams.records.flows import BENIGN
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
 
@@ -33,25 +35,15 @@ _KDD_GROUPS = {
 }
 _KDD_CLASSES = {attack: group for group, attacks in _KDD_GROUPS.items() for attack in attacks.split()}
 
-# The most telling first: the first that a table has is its label, and none is ever a feature.
-_LABEL_COLUMNS = ("attack_cat", "attack_type", "attack", "class", "label", "category", "target")
-_NO_FEATURE = re.compile(
-    r"(|unnamed.*|index|no|row|(flow_|row_|record_|session_|device_|u|uu)?id|difficulty(_level)?|level|"
-    r"(detailed|sub|binary|attack)_?(label|category|cat|name)|is_(attack|malicious)|"
-    r"ts|[sl]time|(start_|end_)?(time_?stamp|date|date_?time)|(start|end)_time|time|"
-    r"(ipv[46]_|l4_)?(s|d|ds|src|dst|source|dest|destination)_?(ip|ip_addr(ess)?|addr(ess)?|mac|port))"
-)
+_SCALED_NUMBER = re.compile(r"([\d.,]+) ?([kKMGT])")
+_MULTIPLES = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 
 
-def class_name(label: str, kdd: bool = False) -> str:
-    label = re.sub(r"[^ -~]+", "-", label).lower()  # CICFlowMeter's files spell one dash three ways.
-    if label in ("normal", "normal.", BENIGN, "0", "0.0", "false"):
-        return BENIGN
-    if label in ("1", "1.0", "true"):
-        return "attack"
-    if kdd:
-        return _KDD_CLASSES.get(label.rstrip("."), label)
-    return "" if label in values.EMPTY else label
+def _number(cell: str, decimal: str) -> float:
+    """nfdump, and so the tables made with it, shortens large numbers to `2.1 M`."""
+    if scaled := _SCALED_NUMBER.fullmatch(cell):
+        return values.number(scaled[1], decimal) * _MULTIPLES[scaled[2].upper()]
+    return values.number(cell, decimal)
 
 
 def _is_categorical(cells: Sequence[object], decimal: str) -> bool:
@@ -59,7 +51,7 @@ def _is_categorical(cells: Sequence[object], decimal: str) -> bool:
     strings = 0
     for cell in map(values.text, cells[:2000]):
         try:
-            numbers += not np.isnan(values.number(cell, decimal))
+            numbers += not np.isnan(_number(cell, decimal))
         except ValueError:
             strings += 1
     return strings > numbers
@@ -69,7 +61,7 @@ def not_flows(headings: list[str], rows: list[list[str]]) -> OtherContent:
     """The error for a text with these columns, when the model takes flows."""
     names = set(map(values.name, headings))
     cells = [cell for row in rows for cell in row]
-    labelled = not names.isdisjoint(_LABEL_COLUMNS) or names.issuperset(NSL_KDD_FEATURES)
+    labelled = not names.isdisjoint(LABEL_COLUMNS) or names.issuperset(NSL_KDD_FEATURES)
     has_addresses = any(re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", cell) for cell in cells)
     mostly_numbers = bool(cells) and not _is_categorical(cells, ".")
     if (labelled and not has_addresses) or (mostly_numbers and (labelled or not has_addresses)):
@@ -81,21 +73,41 @@ def not_flows(headings: list[str], rows: list[list[str]]) -> OtherContent:
     return OtherContent(f"its columns ({shown}, ...) are in no known format; describe them in a [mapping]")
 
 
-class Table:
-    """Reads the columns in `schema`. With none, it takes every feature, typed by the first rows."""
+def choose_columns(names: Sequence[str], expected: InputSpec) -> tuple[list[str], dict[str, str]]:
+    """The columns that may hold a row's label, best first, and those left out by name or by the user, with why."""
+    chosen = {
+        "--label-column": [expected.label_column] if expected.label_column else [],
+        "--keep-column": expected.keep_columns,
+        "--drop-column": expected.drop_columns,
+    }
+    for option, headings in chosen.items():
+        if absent := [heading for heading in headings if values.name(heading) not in names]:
+            raise UserError(f"it has no column {absent[0]!r} for {option}")
+    label, keep, drop = (list(map(values.name, headings)) for headings in chosen.values())
+    if both := set(keep) & {*label, *drop}:
+        raise UserError(f"the column {min(both)!r} cannot be an input and also be the label or be left out")
+    if not label and expected.model_label_column in set(names) - {"", *LABEL_COLUMNS}:
+        label = [expected.model_label_column]
+    if not label:
+        usual = dict.fromkeys([*filter(None, [expected.model_label_column]), *LABEL_COLUMNS])
+        label = [name for name in usual if name in names and name not in (*keep, *drop, *(expected.schema or ()))]
+    reasons = {name: "--drop-column" if name in drop else reason_to_leave_out(name) for name in names}
+    return label, {name: why for name, why in reasons.items() if why and name not in (*keep, *label[:1])}
 
-    def __init__(self, headings: list[str], schema: Mapping[str, bool] | None, label_column: str | None):
+
+class Table:
+    """Reads the columns in the expected schema. With none, it takes every feature, typed by the first rows."""
+
+    def __init__(self, headings: list[str], expected: InputSpec):
         if len(headings) > MAX_COLUMNS:
             raise UserError(f"it has {len(headings)} columns; the limit is {MAX_COLUMNS}")
         self._fields = {values.name(heading): heading for heading in reversed(headings)}
         self._order = list(dict.fromkeys(map(values.name, headings)))
         self._kdd = set(NSL_KDD_FEATURES) <= set(self._fields)
-        if label_column and values.name(label_column) not in self._fields:
-            raise UserError(f"it has no column {label_column!r} for --label-column")
-        candidates = [values.name(label_column)] if label_column else _LABEL_COLUMNS
-        self._label = next((name for name in candidates if name in self._fields), None)
-        self._schema = schema
-        absent = [name for name in schema or () if name not in self._fields]
+        self._label_columns, self._left_out = choose_columns(self._order, expected)
+        self._labels = RowLabels(expected.benign_labels, expected.model_classes)
+        self._schema = expected.schema
+        absent = [name for name in self._schema or () if name not in self._fields]
         if absent:
             raise UserError(
                 f"it lacks {len(absent)} of the columns that the model takes, such as {absent[0]!r}; "
@@ -106,13 +118,13 @@ class Table:
         schema = self._schema or {
             name: _is_categorical(cells.raw(self._fields[name]), cells.decimal)
             for name in self._order
-            if name not in (self._label, *_LABEL_COLUMNS) and not _NO_FEATURE.fullmatch(name)
+            if name not in self._label_columns and name not in self._left_out
         }
         if len(cells):
             self._schema = schema
         columns = {
-            name: cells.words(self._fields[name], _category) if categorical else cells.numbers(self._fields[name])
-            for name, categorical in schema.items()
+            name: cells.words(self._fields[name], category) if is_text else cells.numbers(self._fields[name], _number)
+            for name, is_text in schema.items()
         }
         if len(columns) >= _MIN_FILLED_ONE_IN:
             filled = sum(column != "" if column.dtype == object else ~np.isnan(column) for column in columns.values())
@@ -121,12 +133,20 @@ class Table:
                 np.asarray(filled * _MIN_FILLED_ONE_IN <= len(columns)),
                 "is in a nearly empty row",
             )
-        if self._label:
-            label = cells.words(self._fields[self._label], lambda cell: class_name(cell, self._kdd))
-        else:
-            label = np.full(len(cells), "", object)
-        return Rows(columns, label)[cells.sound()]
+        label_column = next(iter(self._label_columns), "")
+        return Rows(columns, self._label(cells), label_column, self._left_out)[cells.sound()]
+
+    def _label(self, cells: Cells) -> np.ndarray:
+        """A column of attack types is often empty for benign rows, and then the next label column says so."""
+        label = np.full(len(cells), "", object)
+        for name in self._label_columns:
+            if (empty := label == "").any():
+                label[empty] = cells.words(self._fields[name], self._class_name)[empty]
+        return label
+
+    def _class_name(self, cell: str) -> str:
+        return self._labels.name(_KDD_CLASSES.get(cell.lower().rstrip("."), cell) if self._kdd else cell)
 
 
-def _category(cell: str) -> str:
+def category(cell: str) -> str:
     return "" if cell.lower() in values.EMPTY else cell.lower()

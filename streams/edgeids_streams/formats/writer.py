@@ -7,14 +7,14 @@ import numpy as np
 
 from edgeids_streams.formats.names.native import name_lines
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import FLOW_CLASSES, Flows, State
+from edgeids_streams.records.class_names import label_names
+from edgeids_streams.records.flows import Flows, State
 from edgeids_streams.records.names import Names
 from edgeids_streams.records.table import Rows
 
 address_texts = addresses.texts
 
 _STATE_NAMES = np.array([state.name.lower() for state in State], object)
-_LABEL_NAMES = np.array([*FLOW_CLASSES, "attack", None], object)
 
 
 def json_lines(batch: Flows | Rows | Names) -> list[bytes]:
@@ -29,7 +29,7 @@ def json_lines(batch: Flows | Rows | Names) -> list[bytes]:
 
 
 def _flow_columns(flows: Flows) -> dict[str, list[Any]]:
-    columns = vars(flows) | {"state": _STATE_NAMES[flows.state], "label": _LABEL_NAMES[flows.label]}
+    columns = vars(flows) | {"state": _STATE_NAMES[flows.state], "label": label_names(flows.label)}
     columns |= {name: columns[name].astype(np.int64) for name in columns if name.endswith(("packets", "bytes"))}
     return {
         name: addresses.texts(column) if name in ("src", "dst") else column.tolist() for name, column in columns.items()

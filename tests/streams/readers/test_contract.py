@@ -245,7 +245,7 @@ def test_a_table_keeps_no_identifier_or_answer(saved):
         )
     )
     assert rows.schema == {"size": False, "kind": True}
-    assert rows.label.tolist() == ["dos", "benign"]
+    assert rows.label.tolist() == ["DoS", "benign"]
     np.testing.assert_array_equal(rows.columns["size"], [np.inf, np.nan])
 
 

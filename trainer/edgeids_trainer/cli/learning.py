@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,6 @@ from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
 
 if TYPE_CHECKING:
     from edgeids_models.inference.scorer import Scorer
-    from edgeids_trainer.datasets.examples import Examples
 
 
 def _widths(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
@@ -50,6 +50,8 @@ def need_trainer_extra(purpose: str) -> None:
     metavar="SITES",
     help="Simulated sites to add to captures.",
 )
+@setting("--keep-column", multiple=True, metavar="NAME", help="A table's column that is an input, whatever it seems.")
+@setting("--drop-column", multiple=True, metavar="NAME", help="A table's column that is no input.")
 @setting("--hidden", callback=_widths, metavar="N,N,...", help="The widths of the hidden layers.")
 @setting("--epochs", type=click.IntRange(1), help="Passes over the rows.")
 @setting("--scaling", type=click.Choice(SCALINGS), help="How numbers become inputs.")
@@ -67,6 +69,7 @@ def need_trainer_extra(purpose: str) -> None:
     help="The variance that PCA keeps.",
 )
 @setting("--pretrain/--no-pretrain", default=True, help="Without it, a belief network is a plain MLP.")
+@setting("--rescale", is_flag=True, help="Pre-train as `default` does, and not as the recipe's paper does.")
 @setting("--imputer", type=click.Choice(["fcmrp", "rkmc"]), default="fcmrp", help="For fruitfly-ae.")
 @setting("--head", type=click.Choice(["bpn", "softmax"]), default="bpn", help="For fruitfly-ae.")
 @setting("--search", type=click.IntRange(1), default=12, help="For fruitfly-ae: how many widths to try.")
@@ -74,43 +77,28 @@ def need_trainer_extra(purpose: str) -> None:
 @setting("--width", type=click.IntRange(1, 64), default=8, help="For anfis-resnet: the first stage's channels.")
 @options.reading
 @options.common
-def train(files: tuple[str, ...], output: str, start: str | None, simulate: int, expected: Any, **choices: Any) -> None:
+def train(
+    files: tuple[str, ...],
+    output: str,
+    start: str | None,
+    simulate: int,
+    keep_column: tuple[str, ...],
+    drop_column: tuple[str, ...],
+    expected: Any,
+    **choices: Any,
+) -> None:
     """Train a model on labelled captures or tables."""
     need_trainer_extra("Training")
     if output == "builtin" or Path(output).is_dir() or not os.access(Path(output).parent, os.W_OK):
         raise UserError(f"cannot write {output}; name a file in a folder that you can write to")
-    from edgeids_models.inference.scorer import Scorer
     from edgeids_streams.runtime.problems import Problems, log
-    from edgeids_trainer.datasets.examples import read_whole
     from edgeids_trainer.training import kit
+    from edgeids_trainer.training.from_files import train_on_files
 
-    chosen = Options(**choices)
     problems = Problems()
-    base = kit.load(start) if start else None
-    batches = list(read_whole(files, Scorer(base[0]).expects(expected) if base else expected, problems))
-    if not batches:
-        raise UserError("the files hold no records")
-    if base:
-        from edgeids_trainer.training.adapting import adapt
-
-        kit.save(output, *adapt(*base, batches, chosen))
-    else:
-        from edgeids_trainer.training.train import train as train_model
-
-        kit.save(output, *train_model(_examples(batches, simulate, chosen.seed), chosen))
+    expected = replace(expected, keep_columns=keep_column, drop_columns=drop_column)
+    kit.save(output, *train_on_files(files, Options(**choices), expected, problems, start=start, sites=simulate))
     log.info("wrote %s (%d KB) and its kit; %s", output, Path(output).stat().st_size >> 10, problems.summary())
-
-
-def _examples(batches: list[Any], sites: int, seed: int) -> "Examples":
-    from edgeids_streams.records.table import Rows
-    from edgeids_trainer.datasets.examples import from_tables
-    from edgeids_trainer.datasets.flow_examples import from_flows
-
-    if isinstance(batches[0], Rows):
-        return from_tables(batches)
-    if all((batch.label < 0).all() for batch in batches):
-        raise UserError("no flow has a label; to fit the built-in model to unlabelled logs, add --from builtin")
-    return from_flows(batches, sites, seed)
 
 
 @click.command()

@@ -71,6 +71,10 @@ def show(model: str | None, state_dir: Path) -> None:
         "inputs": len(manifest.encoder.inputs),
         "parts": {name: f"{len(part):,} bytes" for name, part in bundle.parts.items()},
     }
+    if manifest.source:
+        facts["input columns"] = list(manifest.encoder.schema)
+        facts["label column"] = manifest.source.label_column
+        facts["columns left out"] = [f"{name} ({reason})" for name, reason in manifest.source.left_out.items()]
     facts["corrections for single services"] = len(entries_of(bundle))
     for name, value in (facts | manifest.metrics).items():
         if name == "rules":

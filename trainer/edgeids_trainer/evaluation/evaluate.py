@@ -13,6 +13,7 @@ from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.records.addresses import Networks
+from edgeids_streams.records.class_names import MAX_CLASSES, class_numbers, label_names
 from edgeids_streams.records.flows import SOME_ATTACK, UNLABELLED, Flows
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
@@ -22,6 +23,8 @@ from edgeids_trainer.evaluation import outcomes
 from edgeids_trainer.evaluation.detection import detect
 from edgeids_trainer.evaluation.figures import Figures
 from edgeids_trainer.evaluation.outcomes import Outcome
+
+OTHER_ATTACK = "other attack"  # Flows that are labelled malicious, with no class.
 
 
 @dataclass
@@ -68,11 +71,15 @@ class _FileScorer:
     @score.register
     def _score_flows(self, flows: Flows) -> _ScoredFile:
         flows = outcomes.relabelled(flows, self._benign, self._offenders)
-        if (flows.label == SOME_ATTACK).any():
-            self.classes["other attack"] = SOME_ATTACK
+        present = np.unique(flows.label[flows.label > 0])
+        lacking = present[class_numbers(present, list(self.classes)) == UNLABELLED]
+        for name in label_names(lacking[lacking != SOME_ATTACK]):
+            self.classes[name] = len(self.classes)
+        if SOME_ATTACK in lacking:
+            self.classes.setdefault(OTHER_ATTACK, len(self.classes))
         detected = detect(flows, self.scorer, self._detection)
         return _ScoredFile(
-            truth=flows.label,
+            truth=class_numbers(flows.label, list(self.classes), self.classes.get(OTHER_ATTACK, UNLABELLED)),
             verdicts=detected.verdicts,
             features=detected.features,
             outcome=outcomes.outcome(flows, detected.incidents, self._local),
@@ -104,8 +111,8 @@ def evaluate(
                 features.append(scored.features)
             if scored.outcome:
                 captures[path] = scored.outcome
-        if len(file_scorer.classes) > examples.MAX_CLASSES + len(scorer.manifest.classes):
-            raise UserError(f"{path} has over {examples.MAX_CLASSES} classes; name the right --label-column")
+        if len(file_scorer.classes) > MAX_CLASSES + len(scorer.manifest.classes):
+            raise UserError(f"{path} has over {MAX_CLASSES} classes; name the right --label-column")
     truth = np.concatenate(truths)
     labelled = truth >= 0
     if not labelled.any():

@@ -7,7 +7,8 @@ import numpy as np
 from edgeids_agent.incidents.incident import Incident
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
-from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, UNLABELLED, Flows
+from edgeids_streams.records.class_names import label_names
+from edgeids_streams.records.flows import SOME_ATTACK, UNLABELLED, Flows
 from edgeids_streams.records.hash_table import address_key, mix
 from edgeids_trainer.evaluation.detection import IncidentRows
 
@@ -76,7 +77,7 @@ def outcome(flows: Flows, incidents: list[IncidentRows], local: Networks) -> Out
 
 
 def _attack(flows: Flows, rows: np.ndarray, names_source: np.ndarray) -> Attack:
-    label = (*FLOW_CLASSES, "attack")[flows.label[rows[0]]]
+    label = label_names(flows.label[rows[:1]])[0]
     attack = Attack(offender=addresses.unpack(flows.src[rows[0]]), label=label, flows=len(rows))
     naming = np.flatnonzero(names_source[rows])
     if len(naming):

@@ -16,11 +16,15 @@ from edgeids_trainer.algorithms.novelty import descriptive_inputs
 from edgeids_trainer.nn.descent import Schedule, one_hot
 from edgeids_trainer.nn.layers import Layer
 from edgeids_trainer.nn.model import dense, to_quantized
+from edgeids_trainer.nn.rbm import Pretraining
 from edgeids_trainer.progress import steps
 from edgeids_trainer.recipes.training_data import FloatModel, TrainingData
 
 CENTRES_PER_CLUSTER = 384
 EPOCHS = {"flows": 15, "table": 40}
+ITERATIONS = 1000
+LEARNING_RATE = 0.01
+PRETRAINING = Pretraining(epochs=10, rate=0.05, samples_visible=True)  # The paper gives neither number.
 # The paper's sigma and hidden layers. Those for UNSW-NB15 serve any set with more classes than NSL-KDD has.
 NSL_KDD_CLASSES = 5
 NSL_KDD_SETTINGS = 250.0, (40, 20, 10)

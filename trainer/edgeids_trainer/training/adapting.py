@@ -65,7 +65,7 @@ def _rows_of(batch: Batch, scorer: Scorer) -> _FileRows:
 @_rows_of.register
 def _rows_of_table(table: Rows, scorer: Scorer) -> _FileRows:
     """Every labelled row of a table is a correction."""
-    found = examples.from_tables([table], scorer.manifest.classes)
+    found = examples.for_classes(table, scorer.manifest.classes)
     rows = LabelledRows(scorer.encode(found.features), found.label)
     verdicts = scorer(found.features)
     normal = (rows.label == 0) | (rows.label == UNLABELLED) & ((verdicts.label == 0) | verdicts.novel)

@@ -64,6 +64,7 @@ def _quantized(trained: FloatModel, data: TrainingData) -> Bundle:
         classes=data.examples.classes,
         encoder=data.encoder,
         sigma=trained.sigma,
+        source=data.examples.source,
     )
     parts = {name: pack_arrays(arrays) for name, arrays in trained.parts.items()}
     return Bundle(manifest, parts | {NETWORK: quantize(trained.model, data.inputs, data.label)})
