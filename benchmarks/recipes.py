@@ -6,7 +6,6 @@ FOLDER holds nsl-kdd/, unsw-nb15/ and cicids2017/. Each finished run is kept, so
 import argparse
 import json
 import time
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,7 @@ SETS = {
     "UNSW-NB15 without TTL": ("unsw-nb15/train.csv.gz", "unsw-nb15/test.csv.gz"),
     "CICIDS2017": ("cicids2017/train.csv.gz", "cicids2017/test.csv.gz"),
 }
+HARD_KDD = "nsl-kdd/KDDTest-21.txt.gz"
 KDD, FULL_KDD, UNSW, NO_TTL, CIC = SETS
 # A data set, a recipe or a peer, its options, and how many seeds.
 RUNS = [
@@ -52,11 +52,10 @@ RUNS = [
 ]
 
 
-@cache
-def load(path, without_ttl=False, classes=None):
+def load(path, without_ttl=False, like=None):
     (rows,) = examples.read_whole([str(path)], InputSpec(), Problems())
     rows.columns = {name: column for name, column in rows.columns.items() if not (without_ttl and "ttl" in name)}
-    return examples.from_tables([rows], classes)
+    return examples.for_classes(rows, like.classes) if like else examples.from_tables([rows])
 
 
 def timed(work):
