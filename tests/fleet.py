@@ -93,11 +93,14 @@ class Gateway:
         flows = flows[:]
         flows.start = flows.start + (self.clock - START)
         self.clock = float(flows.end.max()) + PAUSE
-        result = self.pipeline.process(flows, self.name)
+        return self.take(flows) + [alert for alert in self._announce(self.pipeline.finish()) if alert.state == OPEN]
+
+    def take(self, batch):
+        """Takes flows or names at their own times, gives the alerts that they open, and leaves those open."""
+        result = self.pipeline.process(batch, self.name)
         self.history.add(result.assigned)
-        self.learner.observe(flows, result)
-        alerts = self._announce(result.events + self.pipeline.finish())
-        return [alert for alert in alerts if alert.state == OPEN]
+        self.learner.observe(batch, result)
+        return [alert for alert in self._announce(result.events) if alert.state == OPEN]
 
     def offenders(self, flows):
         return {alert.host for alert in self.play(flows)}
@@ -223,6 +226,13 @@ class Fleet:
         pending = PendingPreview(self.store, LabelRequest(label=label, alert=alert and alert.alert_id, **request))
         self.exchange()
         return pending.result(0)
+
+    def publish_by_hand(self, bundle, **options):
+        path = self.folder / "by-hand.bundle"
+        path.write_bytes(bundle.to_bytes())
+        version = imports.publish(self.store, str(path), **options)
+        self.exchange()
+        return version
 
     def progress(self, label_id):
         return label_progress.find(self.store, label_id)

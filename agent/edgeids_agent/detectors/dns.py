@@ -12,7 +12,7 @@ from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_sec
 from edgeids_agent.detectors.fair_cache import FairCache
 from edgeids_agent.detectors.flow_kinds import HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
-from edgeids_agent.incidents.findings import Finding, ScoredRows
+from edgeids_agent.incidents.findings import Finding, Origin, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register
 from edgeids_agent.state.checkpoint import SavedState
@@ -97,6 +97,7 @@ class _LookupDetector(CompanionDetector):
         if due:
             rows = np.array([checkpoint.row for checkpoint in due], np.float32)
             scored = self.score(gateway, Features(self.companion.features, rows.T))
+            scored.origins = [Origin(it.lookup.client, it.domain, it.lookup.time) for it in due]
             for row, checkpoint in enumerate(due):
                 if finding := self._opening(checkpoint, scored, row, clock_ms, findings):
                     findings.append(finding)

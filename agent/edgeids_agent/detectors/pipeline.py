@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence, Sized
 from edgeids_agent.detectors.interface import BatchResult, Detector, DetectorContext, ModelDetector
 from edgeids_agent.devices.descriptions import alert_details
 from edgeids_agent.incidents.findings import Finding
+from edgeids_agent.incidents.held_back import HeldBack
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.incidents.services import DomainOf
 from edgeids_agent.incidents.tracker import Tracked
@@ -25,6 +26,7 @@ class Pipeline:
         self.main = main
         self.detectors = [main, *others]
         self.batches = 0
+        self._held_back = HeldBack()
         self.use_model(scorer)
 
     @property
@@ -63,7 +65,15 @@ class Pipeline:
         return result
 
     def _track(self, gateway: str, findings: Sequence[Finding]) -> Tracked:
-        tracked = self.tracker.add(gateway, [finding for finding in findings if self._counts(gateway, finding)])
+        counted = []
+        for finding in map(self._held_back.resume, findings):
+            if self._is_suppressed(gateway, finding):
+                self._held_back.add_finding(finding)
+                continue
+            self._held_back.release(finding.key)
+            if not (finding.flow and self._allows(gateway, finding.flow, finding.kind.class_name, finding.details)):
+                counted.append(finding)
+        tracked = self.tracker.add(gateway, counted)
         self._name_devices(tracked.events)
         return tracked
 
@@ -75,16 +85,13 @@ class Pipeline:
                 incident.details = alert_details(site, incident.flow, incident.about_victim) | incident.details
         return events
 
-    def _counts(self, gateway: str, finding: Finding) -> bool:
-        """Applies the allow-list and suppression for the detectors that do not apply them to their own rows."""
+    def _is_suppressed(self, gateway: str, finding: Finding) -> bool:
+        """The flow detector's findings have no `flow`. It applies suppression and the allow-list to its own rows."""
         suppression = self.context.suppression
         if finding.key in suppression:
-            return False
-        if finding.flow is None:
             return True
-        if suppression.covers_finding(gateway, finding, finding.flow, self.domains_at(gateway)):
-            return False
-        return not self._allows(gateway, finding.flow, finding.kind.class_name, finding.details)
+        flow = finding.flow
+        return flow is not None and suppression.covers_finding(gateway, finding, flow, self.domains_at(gateway))
 
     def _allows(self, gateway: str, flow: ExampleFlow, class_name: str, details: dict[str, str]) -> bool:
         site = self.context.devices.site(gateway)
@@ -125,6 +132,8 @@ class Pipeline:
         )
 
     def retract(self, incidents: Sequence[Incident]) -> list[Event]:
+        for incident in incidents:
+            self._held_back.add_incident(incident)
         return self._name_devices([self.tracker.end(incident, RETRACTED) for incident in incidents])
 
     def finish(self) -> list[Event]:

@@ -1,6 +1,8 @@
 """What detectors hand to the incident tracker."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -17,6 +19,14 @@ from edgeids_streams.records.flows import Flows
 _NO_ROWS = np.empty(0, np.intp)
 
 
+class Origin(NamedTuple):
+    """Whose traffic a row sums up. `destination` is a domain, an address, or empty."""
+
+    host: bytes
+    destination: str
+    time: float
+
+
 @dataclass(kw_only=True)
 class ScoredRows:
     """Rows that a model scored. Samples and the answers to labels are drawn from them."""
@@ -28,6 +38,7 @@ class ScoredRows:
     verdicts: Verdicts
     behaviour: np.ndarray  # The key by which suppression knows each flagged row, and 0 for the others.
     flows: Flows | None = None  # The flow behind each row, where rows come from flows.
+    origins: Sequence[Origin] = ()  # One for each row, where they come from look-ups.
 
 
 class Finding(msgspec.Struct, kw_only=True, gc=False):

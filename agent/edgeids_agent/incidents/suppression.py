@@ -24,6 +24,7 @@ MAX_LABELS = 6000  # More than a trainer lets stand.
 OWN_NAME = ""  # In place of a sender, for the labels that were addressed to this agent's own name.
 _ANY_PORT = 1 << 24
 _ANY_DESTINATION = 0
+_UPLOAD = "upload"
 
 
 class Behaviour(NamedTuple):
@@ -66,7 +67,7 @@ def _subject_keys(hosts: np.ndarray, class_names: np.ndarray, about_victim: np.n
 
 
 class Suppression:
-    """A key is a 64-bit hash: of a Behaviour, or of a finding that has no flow. With no store, nothing is kept."""
+    """A key is a 64-bit hash: of a Behaviour, or an incident's own key. With no store, nothing is kept."""
 
     def __init__(self, store: Store | None = None, enabled: bool = True) -> None:
         self._store = store
@@ -121,6 +122,8 @@ class Suppression:
     def covers_finding(self, gateway: str, finding: Finding, flow: ExampleFlow, domain_of: DomainOf) -> bool:
         """For the detectors whose findings are about one flow."""
         if not (self._key_set or len(self._corrections)):
+            return False
+        if finding.details.get("change") == _UPLOAD:  # That a service is harmless says nothing about its volume.
             return False
         domain = finding.details.get("domain") or domain_of(addresses.pack(flow.src), addresses.pack(flow.dst))
         service = service_of(flow, domain)

@@ -95,14 +95,17 @@ def leave_out_unnamed(conversations: Sequence[HostConversation], label: Label) -
     if label.port is not None:
         _leave_out(conversations, lambda conversation: conversation.port != label.port, "another port")
     if destination := label.to:
-        _leave_out(conversations, lambda conversation: not _goes_to(conversation, destination), "another destination")
+        _leave_out(
+            conversations, lambda it: not is_destination(destination, it.destination, it.name), "another destination"
+        )
 
 
-def _goes_to(conversation: HostConversation, destination: str) -> bool:
+def is_destination(wanted: str, address: str, name: str) -> bool:
+    """`wanted` is a network or a domain."""
     try:
-        return ipaddress.ip_address(conversation.destination) in ipaddress.ip_network(destination, strict=False)
+        return ipaddress.ip_address(address) in ipaddress.ip_network(wanted, strict=False)
     except ValueError:
-        return f".{conversation.name}".endswith(f".{destination}")
+        return f".{name}".endswith(f".{wanted}")
 
 
 def leave_out_usual(conversations: Sequence[HostConversation], label: Label, host_first_seen: float) -> str | None:

@@ -13,10 +13,11 @@ from edgeids_agent.incidents.history import IncidentHistory, IncidentRecord
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.incidents.services import protocol_and_port_of
 from edgeids_agent.incidents.suppression import OWN_NAME, Suppressed, behaviour_keys
-from edgeids_agent.learning import conversations, scopes
+from edgeids_agent.learning import conversations, missed_lookups, scopes
 from edgeids_agent.learning.conversations import HostConversation
 from edgeids_agent.learning.recent import RecentRows
 from edgeids_agent.state.database import Store
+from edgeids_models.companions import LOOKUP_CLASSES
 from edgeids_streams.protocol.messages import MAX_CONVERSATIONS, RIGHT, Conversation, FeatureRows, Label, Scope
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import BENIGN
@@ -56,6 +57,10 @@ class Corrections:
     def subject_of(self, label: Label, gateways: Sequence[str]) -> Subject:
         """Changes nothing. Raises UserError or ValueError if the label is about nothing that this agent knows."""
         classes = self._pipeline.scorer.manifest.classes
+        if label.host and label.label in LOOKUP_CLASSES and self._pipeline.scorer.manifest.kind == "flows":
+            host = addresses.canonical(label.host)
+            missed = missed_lookups.choose(self._recent.companions, label, host, gateways)
+            return Subject(gateway="", host=host, **missed._asdict())
         if label.label not in classes and not (label.label == RIGHT and label.alert_id):
             raise UserError(f"the model has no class {label.label!r}; it has {', '.join(classes)}")
         if not label.alert_id:
@@ -88,11 +93,11 @@ class Corrections:
         if record.values:
             subject.rows = record.features.to_message(record.labels if word == RIGHT else [word] * len(record.labels))
             subject.rows.model = record.model
-        if flows and subject.host:
+        if not record.values:  # It states a fact, such as a deviation, and its own key names that exactly.
+            subject.keys = [incident.key]
+        elif flows:  # A table's incident has none. It stands for a whole class, so nothing is suppressed.
             behaviours = scopes.behaviours_of(subject.scopes, incident.about_victim)
             subject.keys = behaviour_keys(subject.gateway, subject.host, behaviours)
-        elif not record.values:  # A table's incident has rows, and stands for a whole class.
-            subject.keys = [incident.key]
         for (src, dst, service), count in Counter((it.src, it.dst, protocol_and_port_of(it)) for it in flows).items():
             name = site.name_for(addresses.pack(src), addresses.pack(dst))
             conversation = Conversation(

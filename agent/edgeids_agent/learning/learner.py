@@ -72,11 +72,9 @@ class Learner:
     def observe(self, batch: Sized, result: BatchResult) -> None:
         for scored in result.scored:
             self._sampler.add(scored, result)
-            if scored.model != MAIN_MODEL:
-                continue
             if self._updates.trust:
                 self._recent.add(scored)
-            if self._settings.replayed_labels:
+            if self._settings.replayed_labels and scored.model == MAIN_MODEL:
                 for payload in mistakes(scored, self._pipeline.main.true_classes(batch, scored), self._settings.group):
                     self._send(FEEDBACK, self._settings.name, payload)
         self.send_samples()
@@ -102,7 +100,8 @@ class Learner:
     def take_message(self, name: str, message: bytes) -> list[Event]:
         """Takes what the trainer addressed to one name: a label, a command, a candidate or a pinned model."""
         trust = self._updates.trust
-        gateways = [gateway for gateway in self._pipeline.main.gateways if self._sender(gateway) == name]
+        known = dict.fromkeys([*self._pipeline.main.gateways, *self._pipeline.context.devices.sites])
+        gateways = [gateway for gateway in known if self._sender(gateway) == name]
         if trust is None or (name != self._settings.name and not gateways):
             return []
         from edgeids_models import signing

@@ -146,6 +146,8 @@ class ModelUpdates:
 
 
 def _check_flagged(report: TrialReport, max_flagged: float) -> None:
+    if report.refusal:
+        raise UserError(f"version {report.version}: {report.refusal}")
     if report.would_flag > max(MIN_FLAGGED_TO_REFUSE, report.passed * max_flagged):
         raise UserError(
             f"version {report.version} would flag {report.would_flag} of {report.passed} recent ordinary rows"

@@ -8,10 +8,12 @@ from cachetools import LRUCache
 
 from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.incidents.services import DomainOf, domain_digests
+from edgeids_agent.learning.companion_rows import CompanionRows
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.bundle import Arrays
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.corrections import Services, address_digests
+from edgeids_streams.protocol.messages import MAIN_MODEL
 from edgeids_streams.records import addresses
 
 SIZE = 8192
@@ -28,6 +30,7 @@ class RecentRows:
         self.columns: Arrays = {}
         self.names: tuple[str, ...] = ()
         self.count = 0
+        self.companions = CompanionRows()  # These are not saved.
         self._domains_at = domains_at
         self._gateway_names: LRUCache[int, str] = LRUCache(MAX_GATEWAYS)
         self._rng = np.random.default_rng(0)
@@ -51,6 +54,9 @@ class RecentRows:
             self.columns.setdefault("novel", np.zeros(SIZE, bool))
 
     def add(self, scored: ScoredRows) -> None:
+        if scored.model != MAIN_MODEL:
+            self.companions.add(scored)
+            return
         features = scored.features
         flows = scored.flows
         host_rate = features["source_flows_minute"] if flows else 1

@@ -14,7 +14,8 @@ from edgeids_streams.protocol.messages import MAIN_MODEL, Feedback, Samples
 
 Reason = Literal["alerted", "uncertain", "ordinary"]
 
-REASON_SHARES: dict[Reason, float] = {"alerted": 0.15, "uncertain": 0.15, "ordinary": 0.7}
+# Ordinary comes first: the trainer keeps the first copy of a row, and that draw must stay fair.
+REASON_SHARES: dict[Reason, float] = {"ordinary": 0.7, "alerted": 0.15, "uncertain": 0.15}
 MAIN_MODEL_SHARE = 0.8  # The companions share the rest.
 UNCERTAIN_SCORE = 0.2
 ROWS_A_MESSAGE = 200

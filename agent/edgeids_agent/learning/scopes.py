@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from edgeids_agent.detectors.device_kinds import DEVIATION
 from edgeids_agent.incidents.history import IncidentRecord
 from edgeids_agent.incidents.incident import Incident
 from edgeids_agent.incidents.services import DomainOf, protocol_and_port_of
@@ -96,7 +97,17 @@ def _with_spread(scope: Scope, many_targets: bool, many_ports: bool) -> Scope:
 
 
 def behaviours_of(scopes: Sequence[Scope], about_victim: bool = False) -> Iterator[Behaviour]:
-    """What a false-alarm label on these flows quiets on their host."""
+    """What a false-alarm label on these flows quiets on their host.
+
+    A profile does not learn what was under an incident, so each would otherwise come back as a deviation.
+    """
+    for behaviour in _flagged_behaviours(scopes, about_victim):
+        yield behaviour
+        if not about_victim:
+            yield behaviour._replace(class_name=DEVIATION.class_name)
+
+
+def _flagged_behaviours(scopes: Sequence[Scope], about_victim: bool) -> Iterator[Behaviour]:
     for scope in filter(lambda scope: scope.flagged_as, scopes):
         behaviour = Behaviour(scope.flagged_as, about_victim, None if scope.many_ports else scope.protocol_and_port)
         if scope.many_targets:

@@ -5,12 +5,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from edgeids_agent.learning.companion_rows import CompanionRows, features_of
+from edgeids_agent.learning.model_updates import MIN_FLAGGED_TO_REFUSE
 from edgeids_agent.learning.recent import RecentRows
+from edgeids_models.companions import COMPANIONS
 from edgeids_models.inference.corrections import CorrectionTable, entries_of
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.messages import TrialReport
 
 REPORT_SECONDS = 5
+MAX_NEWLY_FLAGGED_BY_A_COMPANION = 0.1
 MAX_TRIAL_SECONDS = 6 * 3600  # In case the trainer is gone.
 
 
@@ -20,6 +24,7 @@ def compare(recent: RecentRows, running: Scorer, candidate: Scorer, reported_hos
     The running model scores the rows again: an earlier model may have let pass what it flags.
     """
     report = TrialReport(version=candidate.manifest.version)
+    report.refusal = _companion_objection(recent.companions, running, candidate, reported_hosts)
     rows = np.flatnonzero(~recent.from_hosts(reported_hosts))
     if not len(rows) or not all(set(it.manifest.encoder.names) <= set(recent.names) for it in (running, candidate)):
         return report
@@ -32,6 +37,23 @@ def compare(recent: RecentRows, running: Scorer, candidate: Scorer, reported_hos
     report.flagged = int(before.sum())
     report.would_miss = int((before & ~after).sum())
     return report
+
+
+def _companion_objection(
+    kept: CompanionRows, running: Scorer, candidate: Scorer, reported_hosts: Sequence[str]
+) -> str | None:
+    """Companions score far fewer rows than the flow model, so their mistakes would be lost in its counts."""
+    for name, companion in COMPANIONS.items():
+        rows = [row for key, series in kept.series(name).items() if key.host not in reported_hosts for row in series]
+        if not rows:
+            continue
+        features = features_of(name, rows)
+        before, after = (scorer.companion(companion)(features).label > 0 for scorer in (running, candidate))
+        passed = int((~before).sum())
+        would_flag = int((~before & after).sum())
+        if would_flag > max(MIN_FLAGGED_TO_REFUSE, MAX_NEWLY_FLAGGED_BY_A_COMPANION * passed):
+            return f"its {name} model would flag {would_flag} of {passed} recent ordinary rows"
+    return None
 
 
 def _flagged(recent: RecentRows, rows: np.ndarray, scorer: Scorer) -> tuple[np.ndarray, np.ndarray]:

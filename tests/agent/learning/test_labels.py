@@ -129,3 +129,36 @@ def test_an_agent_that_missed_a_revocation_is_brought_back_in_step(fleet):
     fleet.store.run("DELETE FROM commands")
     fleet.exchange()
     assert gateway.offenders(sweep()) == {SCANNER}
+
+
+def settled_gateway(fleet):
+    gateway = fleet.add(detectors="all", learn_hours=1)
+    gateway.play(mqtt(count=200))
+    return gateway
+
+
+def test_a_false_alarm_on_a_deviation_quiets_that_change_alone_until_it_is_revoked(fleet):
+    def deviations(traffic):
+        return [alert for alert in gateway.play(together(mqtt(count=5), traffic)) if alert.flow.dst == SERVER]
+
+    def visit(port):
+        return flows(src=SENSOR, dst=SERVER, dport=port)
+
+    gateway = settled_gateway(fleet)
+    label_id = fleet.label("benign", *deviations(visit(8443)))
+    gateway.restart()
+    gateway.play(mqtt(count=200))
+    assert fleet.state(label_id) == "applied"
+    assert not deviations(visit(8443)) and deviations(visit(9443))
+    undo.revoke(fleet.store, label_id)
+    fleet.exchange()
+    assert deviations(visit(8443))
+
+
+def test_a_false_alarm_from_the_flow_model_does_not_come_back_as_a_deviation(fleet):
+    gateway = settled_gateway(fleet)
+    alerts = gateway.play(together(mqtt(count=5), calling_home(SENSOR)))
+    fleet.label("benign", next(alert for alert in alerts if alert.class_name == "command-and-control"))
+    gateway.play(mqtt(count=2000))
+    later = gateway.play(together(mqtt(count=5), calling_home(SENSOR), flows(src=SENSOR, dst=SERVER)))
+    assert [alert.flow.dst for alert in later if alert.change != "silent"] == [SERVER]

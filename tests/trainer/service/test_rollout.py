@@ -6,7 +6,7 @@ from edgeids_models.bundle import Bundle
 from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.service import duplicates
 from edgeids_trainer.service.job import Job
-from edgeids_trainer.store import agents, imports, trials, undo, versions
+from edgeids_trainer.store import agents, trials, undo, versions
 from tests.builders import calling_home, ordinary, together
 
 BUILTIN = Bundle.load("builtin")
@@ -24,13 +24,6 @@ def busy_gateways(fleet, count):
     return gateways
 
 
-def publish(fleet, bundle, **options):
-    (fleet.folder / "by-hand.bundle").write_bytes(bundle.to_bytes())
-    version = imports.publish(fleet.store, str(fleet.folder / "by-hand.bundle"), **options)
-    fleet.exchange()
-    return version
-
-
 def in_shadow(gateways):
     return [gateway for gateway in gateways if gateway.learner.status().trial]
 
@@ -38,7 +31,7 @@ def in_shadow(gateways):
 @pytest.mark.parametrize("reason", BAD_MODELS)
 def test_a_bad_model_published_by_hand_is_withdrawn_and_runs_nowhere(fleet, reason):
     gateways = busy_gateways(fleet, 10)
-    publish(fleet, BAD_MODELS[reason])
+    fleet.publish_by_hand(BAD_MODELS[reason])
     fleet.settle()
     model = versions.listing(fleet.store)[0]
     assert model["stage"] == "withdrawn" and reason in model["refusal"]
@@ -48,7 +41,7 @@ def test_a_bad_model_published_by_hand_is_withdrawn_and_runs_nowhere(fleet, reas
 
 def test_a_good_candidate_goes_to_all_after_its_trial_and_a_newcomer_gets_the_stable_model(fleet):
     gateways = busy_gateways(fleet, 3)
-    publish(fleet, BUILTIN, skip_trial=True)
+    fleet.publish_by_hand(BUILTIN, skip_trial=True)
     label_id = fleet.label("benign", *gateways[0].play(calling_home()))
     Job(fleet.store, "corrections").run()
     fleet.exchange()
@@ -72,13 +65,13 @@ def test_the_flows_that_a_label_cures_on_other_gateways_do_not_count_as_missed(f
 
 def test_with_one_gateway_nothing_waits(fleet):
     (gateway,) = busy_gateways(fleet, 1)
-    assert publish(fleet, BUILTIN) == gateway.version == 2
+    assert fleet.publish_by_hand(BUILTIN) == gateway.version == 2
 
 
 def test_a_trial_waits_for_a_report_and_moves_on_from_a_gateway_that_gives_none(fleet):
     gateways = busy_gateways(fleet, 2)
     gateways[0].online = False
-    publish(fleet, BUILTIN)
+    fleet.publish_by_hand(BUILTIN)
     fleet.wait(trials.DEFAULT_SECONDS + 1)
     assert trials.load(fleet.store, 2).gateways == ["gw0"] and fleet.version == 1
     fleet.settle()

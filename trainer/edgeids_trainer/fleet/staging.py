@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from edgeids_models.bundle import Bundle
+from edgeids_models.companions import COMPANIONS
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.messages import TrialReport
 
@@ -31,7 +32,7 @@ def objection(reports: Mapping[str, TrialReport], kind: str, may_miss: bool) -> 
     """`may_miss` is for a network that was taught false alarms: no gateway can tell which of its rows were meant."""
     for gateway, report in reports.items():
         if report.refusal:
-            return f"{gateway} cannot run it: {report.refusal}"
+            return f"{gateway} declines it: {report.refusal}"
         if report.would_flag > max(MIN_CHANGED_ROWS, MAX_NEWLY_FLAGGED[kind] * report.passed):
             return f"on {gateway} it would flag {report.would_flag} of {report.passed} ordinary rows"
         if not may_miss and report.would_miss > max(MIN_CHANGED_ROWS, MAX_MISSED * report.flagged):
@@ -45,6 +46,8 @@ def objection_from_simulation(candidate: Bundle, running: Bundle) -> str | None:
         return None
     from edgeids_trainer.datasets.flow_examples import from_flows
 
+    if objection := _objection_to_companions(candidate, running):
+        return objection
     examples = from_flows([], SIMULATED_SITES, _SIMULATION_SEED)
     attacks = examples.label > 0
     verdicts = [Scorer(bundle)(examples.features) for bundle in (running, candidate)]
@@ -55,4 +58,19 @@ def objection_from_simulation(candidate: Bundle, running: Bundle) -> str | None:
     before, after = (float(((found.label > 0) & ~found.novel)[~attacks].mean()) for found in verdicts)
     if after - before > MAX_SIMULATED_FALSE_ALARMS_GAINED:
         return f"it flags {after:.0%} of simulated harmless flows, and the current model {before:.0%}"
+    return None
+
+
+def _objection_to_companions(candidate: Bundle, running: Bundle) -> str | None:
+    """A built-in companion's kit holds encoded rows, so it can test only models with the same encoder."""
+    from edgeids_trainer.training import companions
+
+    for name, companion in COMPANIONS.items():
+        builtin, kit = companions.builtin(companion)
+        models = [bundle.companion(companion) for bundle in (running, candidate)]
+        if all(model.manifest.encoder == builtin.manifest.encoder for model in models):
+            attacks = kit.reference[kit.reference.label > 0].quantized
+            before, after = (float((Scorer(model).predict(attacks).label > 0).mean()) for model in models)
+            if before - after > MAX_SIMULATED_DETECTION_LOST:
+                return f"its {name} model detects {after:.0%} of simulated attacks, and the current one {before:.0%}"
     return None

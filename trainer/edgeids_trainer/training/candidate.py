@@ -10,7 +10,7 @@ import numpy as np
 from edgeids_models.bundle import Bundle
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.corrections import entries_of, with_entries
-from edgeids_streams.protocol.messages import MAIN_MODEL
+from edgeids_streams.protocol.messages import MAIN_MODEL, RIGHT
 from edgeids_streams.records.flows import BENIGN
 from edgeids_trainer.training import objections, roles
 from edgeids_trainer.training.corrections import Correction
@@ -132,9 +132,13 @@ class _Builder:
             return []
         self._refuse([label for label in new if not network.fits(label)], "its rows do not fit the network")
         earlier = list(filter(network.fits, self._earlier))
-        samples = list(self._samples(network).values())
+        is_companion = network.name != MAIN_MODEL
+        # A missed tunnel was sampled as ordinary, and a companion's samples do not show which rows are its own.
+        reporters = {label.agent for label in (*new, *earlier) if is_companion and label.label not in (BENIGN, RIGHT)}
+        samples = [rows for agent, rows in self._samples(network).items() if agent not in reporters]
+        device_only = list(filter(network.fits, self._inputs.device_only))
         search = NetworkSearch(
-            gate=Gate(network.base, network.running, list(filter(network.fits, self._inputs.device_only))),
+            gate=Gate(network.base, network.running, device_only, is_companion),
             kit=kit,
             taught=[label for label in earlier if candidate.held[label.id].role in (roles.NETWORK, roles.FOLLOWS)],
             earlier=earlier,
@@ -144,7 +148,7 @@ class _Builder:
         for label in new:
             if label.id in search.refused:
                 self._refuse([label], search.refused[label.id])
-        prefix = "" if network.name == MAIN_MODEL else f"{network.name}: "
+        prefix = f"{network.name}: " if is_companion else ""
         candidate.figures |= {prefix + name: figure for name, figure in search.figures.items()}
         if search.bundle is None:
             return []

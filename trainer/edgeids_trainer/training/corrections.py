@@ -109,7 +109,8 @@ def _false_alarm_reach(correction: Correction) -> Reach:
         text = f"{_OWN_DEVICE}, and the {correction.rows.model} model learns it for every device and destination."
         return Reach(text, entries, trains_network=True)
     if not entries:
-        return _NEEDS_EVERYWHERE if any(map(_is_wide, correction.scopes)) else _OWN_DEVICE_ONLY
+        could_reach_others = not correction.everywhere and any(map(_is_wide, correction.scopes))
+        return _NEEDS_EVERYWHERE if could_reach_others else _OWN_DEVICE_ONLY
     if any(entry.protocol_and_port is None for entry in entries):
         towards = "towards the same host, on any port"
     elif all(entry.address or entry.domain for entry in entries):
@@ -171,6 +172,8 @@ def _attack_reach(correction: Correction) -> Reach:
     trains_network = not (entries and (correction.narrow or on_shared_port))
     if correction.label == RIGHT:
         text = "It confirms the alert, and later models must still detect these flows."
+    elif correction.rows.model != MAIN_MODEL:
+        text = f"The {correction.rows.model} model learns to flag this on any device, if the gate passes it."
     elif trains_network:
         text = "The group's model learns to flag flows like these from any device, if ordinary traffic stays unflagged."
     else:

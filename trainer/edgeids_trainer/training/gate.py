@@ -1,7 +1,7 @@
 """Decides whether a candidate may be published. It tests the quantized models, and does no I/O."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,6 +34,7 @@ _LIMITS = {
     "flows": _Limits(false_alarms=0.005, ordinary=0.005, min_cured=0.5),
     "table": _Limits(false_alarms=0.02, ordinary=0.35, min_cured=0.05),
 }
+_COMPANION_LIMITS = _LIMITS["flows"]  # It is a table model, but its labels are about one host, as those on flows are.
 
 
 @dataclass
@@ -67,7 +68,7 @@ def _excess(name: str, before: np.ndarray, after: np.ndarray, fall: float = 1, r
     return f"{name} would go from {before.mean():.1%} to {after.mean():.1%}"
 
 
-def check_reference(base: Scorer, candidate: Scorer, kit: Kit) -> Judgement:
+def check_reference(base: Scorer, candidate: Scorer, kit: Kit, is_companion: bool = False) -> Judgement:
     """Against the `base`, so that small losses cannot add up from version to version."""
     judgement = Judgement()
 
@@ -77,12 +78,16 @@ def check_reference(base: Scorer, candidate: Scorer, kit: Kit) -> Judgement:
 
     reference = kit.reference
     compare("reference attacks detected", reference[reference.label > 0], fall=DETECTION_TOLERANCE)
-    false_alarms = _LIMITS[base.manifest.kind].false_alarms
+    false_alarms = _limits_for(base, is_companion).false_alarms
     compare("reference benign rows flagged", reference[reference.label == 0], rise=false_alarms)
     for number, name in enumerate(base.manifest.classes[1:], 1):
         compare(f"reference {name} detected", reference[reference.label == number], fall=CLASS_TOLERANCE)
         compare(f"known real {name} detected", kit.known[kit.known.label == number], fall=KNOWN_ATTACK_TOLERANCE)
     return judgement
+
+
+def _limits_for(scorer: Scorer, is_companion: bool) -> _Limits:
+    return _COMPANION_LIMITS if is_companion else _LIMITS[scorer.manifest.kind]
 
 
 def _classified(scorer: Scorer, rows: LabelledRows) -> np.ndarray:
@@ -100,10 +105,11 @@ class Gate:
     base: Model
     running: Model
     device_only: Sequence[Correction] = ()
+    is_companion: bool = False
 
     @property
     def _limits(self) -> _Limits:
-        return _LIMITS[self.base.bundle.manifest.kind]
+        return _limits_for(self.base.scorer, self.is_companion)
 
     def review_network(
         self,
@@ -113,8 +119,24 @@ class Gate:
         earlier: Sequence[Correction],
         ordinary: Features | None = None,
     ) -> Judgement:
-        """For a network that was trained on the first part of each `new` label's rows."""
-        judgement = check_reference(self.base.scorer, candidate.scorer, kit)
+        """For a network that was trained on the first part of each `new` label's rows.
+
+        The limits hold against the base. The figures are against the running model, which the candidate would replace.
+        """
+        judgement = self._review(candidate, kit, new, earlier, ordinary)
+        if self.running.bundle.parts != self.base.bundle.parts:
+            judgement.figures = replace(self, base=self.running)._review(candidate, kit, new, earlier, ordinary).figures
+        return judgement
+
+    def _review(
+        self,
+        candidate: Model,
+        kit: Kit,
+        new: Sequence[Correction],
+        earlier: Sequence[Correction],
+        ordinary: Features | None,
+    ) -> Judgement:
+        judgement = check_reference(self.base.scorer, candidate.scorer, kit, self.is_companion)
         self._check_learnt(judgement, candidate, new)
         self._check_sure_verdicts(judgement, candidate, [label for label in new if label.label == REPLAYED])
         self._check_earlier(judgement, candidate, earlier)
@@ -155,7 +177,8 @@ class Gate:
             )
         for label, probe in zip(new, held_out, strict=True):
             share = candidate.is_right(probe).mean()
-            if label.has_flow_rows and label.label != REPLAYED and share <= self._limits.min_cured:
+            is_about_a_host = label.has_flow_rows or self.is_companion
+            if is_about_a_host and label.label != REPLAYED and share <= self._limits.min_cured:
                 judgement.blamed[label.id] = f"the candidate is right on only {share:.0%} of its held-out rows"
 
     def _check_sure_verdicts(self, judgement: Judgement, candidate: Model, unsigned: Sequence[Correction]) -> None:
@@ -210,7 +233,7 @@ class Gate:
 
     def _check_other_devices(self, judgement: Judgement, candidate: Model) -> None:
         """A row names no device, so what is flagged here is what any other device doing the same would get."""
-        if probes := [Probe.of(label) for label in self.device_only if label.has_flow_rows]:
+        if probes := [Probe.of(label) for label in self.device_only if label.has_flow_rows or self.is_companion]:
             before, after = self._on_both(Model.flags, self.base, candidate, probes)
             name = "behaviour that is harmless on one device only, detected on others"
             judgement.limit(name, before, after, fall=SPREAD_TOLERANCE)

@@ -31,19 +31,23 @@ def contradiction(label: Correction, standing: Iterable[Correction]) -> str | No
 
 def _hides(false_alarm: Correction, attack: Correction) -> bool:
     ports = {entry.protocol_and_port for entry in false_alarm.reach.entries}
-    if not attack.has_flow_rows or not any(None in ports or s.protocol_and_port in ports for s in attack.scopes):
-        return False
-    if not set(attack.rows.labels) <= set(FLOW_CLASSES):
+    if not any(None in ports or scope.protocol_and_port in ports for scope in attack.scopes):
         return False
     count = len(attack.scopes)
+    table = CorrectionTable(false_alarm.reach.entries)
+    services = Services.of_scopes(attack.scopes)
+    if not attack.has_flow_rows:
+        classes = np.array([scope.flagged_as for scope in attack.scopes], object)
+        return bool(table.excuses(classes, services).sum() > count / 2)
+    if not set(attack.rows.labels) <= set(FLOW_CLASSES):
+        return False
     as_labelled = Verdicts(
         label=np.array([FLOW_CLASSES.index(name) for name in attack.rows.labels]),
         score=np.ones(count),
         novel=np.zeros(count, bool),
         probabilities=np.zeros((len(FLOW_CLASSES), count)),
     )
-    table = CorrectionTable(false_alarm.reach.entries)
-    return len(table.correct(as_labelled, attack.features, Services.of_scopes(attack.scopes))) > count / 2
+    return len(table.correct(as_labelled, attack.features, services)) > count / 2
 
 
 def ordinary_traffic(label: Correction, samples_by_agent: Callable[[], Mapping[str, Features]]) -> str | None:
