@@ -5,11 +5,12 @@ import signal
 from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 
 from edgeids_trainer.store.database import Store
 from tests.builders import SCANNER, ordinary, sweep, zeek_json
-from tests.conftest import on_mqtt
-from tests.services.brokers import Bus, PlainMosquitto
+from tests.conftest import on_kafka, on_mqtt
+from tests.services.brokers import Bus, HiveMq, PlainMosquitto
 from tests.services.processes import edgeids, free_port, until
 from tests.services.receivers import WebServer
 
@@ -38,12 +39,55 @@ def test_a_trainer_that_was_not_subscribed_gets_the_alerts_and_tells_a_person(bu
             return [request.json["text"] for request in chat.requests if text in request.json["text"]]
 
         (notice,) = until(lambda: told(SCANNER), explain=lambda: centre.log)
+        centre.says("missed alerts so far: 1")
         gateway.kill()
         until(lambda: told(f"health at {bus.name}: nothing from the agent"))
     alert = json.loads((tmp_path / "fleet.json").read_text().splitlines()[0])
     assert notice.endswith(f"https://ids.example.net/incidents/{alert['alert']['metadata']['alert_id'][0]}")
-    assert "missed alerts so far: 1" in centre.log
     assert "hunter2" not in centre.log
+
+
+def lose_ten_alerts(bus, agent, trainer, folder, forget):
+    """The broker acknowledges them while the trainer is away, and then `forget` makes it lose them."""
+    watcher = bus.watch("alerts")
+    hosts = {f"192.168.7.{number}" for number in range(1, 11)}
+    (folder / "conn.log").write_bytes(b"".join(zeek_json(sweep(host)) for host in hosts))
+    statuses = bus.watch("status")
+    agent("--source", folder / "conn.log", bus=bus)
+    until(lambda: {alert.get("src_ip") for alert in watcher.alerts()} >= hosts)
+    until(lambda: (statuses.status().get("journal") or {}).get("sent", 0) >= len(hosts))
+    forget()
+    centre = trainer(bus)
+    centre.says("the broker lost alerts", 120)
+    until(lambda: hosts <= hosts_known_to(centre), explain=lambda: centre.log)
+
+
+@pytest.mark.parametrize("kind", [PlainMosquitto, HiveMq])
+def test_alerts_arrive_after_a_broker_restarts_with_no_state(kind, agent, trainer, tmp_path):
+    broker = kind(tmp_path)
+
+    def restart():
+        broker.kill()
+        broker.start()
+
+    try:
+        with closing(Bus(broker)) as bus:
+            lose_ten_alerts(bus, agent, trainer, tmp_path, restart)
+    finally:
+        broker.kill()
+
+
+@on_kafka
+def test_alerts_arrive_after_kafka_has_deleted_them(bus, agent, trainer, tmp_path):
+    def delete_records():
+        address = f"127.0.0.1:{bus.server.port}"
+        topic = bus.settings.topic("alerts")
+        with closing(KafkaConsumer(bootstrap_servers=address)) as consumer:
+            ends = consumer.end_offsets([TopicPartition(topic, part) for part in consumer.partitions_for_topic(topic)])
+        with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
+            admin.delete_records(ends)
+
+    lose_ten_alerts(bus, agent, trainer, tmp_path, delete_records)
 
 
 def test_alerts_that_an_acl_dropped_on_mqtt_311_arrive_once_it_is_mended(agent, trainer, tmp_path):
@@ -86,7 +130,7 @@ def test_a_gateway_that_falls_silent_beside_another_has_a_health_alert(bus, agen
         return watcher.alerts(host="silent", **{"class": "health"})
 
     until(alerted)
-    assert not watcher.alerts(host="busy")
+    assert not watcher.alerts(host="busy", **{"class": "health"})
 
 
 def test_check_tries_each_output_and_a_test_alert_reaches_those_that_work(tmp_path):

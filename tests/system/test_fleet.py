@@ -34,6 +34,16 @@ def test_on_mqtt_the_trainer_raises_one_fleet_alert(bus, trainer):
     ]
 
 
+@on_kafka
+def test_on_a_first_start_aggregate_reads_topics_that_are_made_after_it(bus, spawn):
+    worker = spawn(*EDGEIDS, "aggregate", *bus.flags, "--app-id", f"t{bus.tag}", "--partitions", "4")
+    worker.says("this worker has", 120)
+    watcher = bus.watch("alerts")
+    for gateway in "abc":
+        watcher.send("alerts", gateway, outsider_alert(gateway))
+    until(lambda: watcher.alerts(scope="fleet"), 90, lambda: worker.log)
+
+
 class Workers:
     """Two workers that share the partitions, and the addresses that they owe an alert for."""
 
