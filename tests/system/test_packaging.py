@@ -92,6 +92,7 @@ def test_scan_reads_a_pipe_prints_a_table_on_a_terminal_and_explains_mistakes(lo
 def test_the_demo_goes_through_the_loop():
     shown = edgeids("demo").stdout
     assert all(part in shown for part in ("scan", "brute-force", "flood", "retracted", "version 2", "still caught"))
+    assert "dns-tunnel" in shown and "raises nothing. The camera" in shown
 
 
 @pytest.mark.parametrize(("arch", "qemu"), [("arm64", "qemu-aarch64-static"), ("armhf", "qemu-arm-static")])

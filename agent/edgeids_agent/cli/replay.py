@@ -13,7 +13,7 @@ from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.formats.writer import json_lines
 from edgeids_streams.protocol.topics import FLOWS
 from edgeids_streams.readers.files import read_file
-from edgeids_streams.readers.reader import Batch
+from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems, log
 
@@ -30,7 +30,7 @@ def replay_files(
     log.info("published %d records; %s", count, problems.summary())
 
 
-def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: BrokerSettings) -> int:
+def publish(batches: Iterable[AnyBatch], name: str, rate: float | None, settings: BrokerSettings) -> int:
     session = Session(f"edgeids-replay-{secrets.token_hex(4)}", durable=False)
     with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
         broker.wait_until_connected()
@@ -50,7 +50,7 @@ def publish(batches: Iterable[Batch], name: str, rate: float | None, settings: B
     return count
 
 
-def _messages(batches: Iterable[Batch], max_lines: int, max_bytes: int) -> Iterator[list[bytes]]:
+def _messages(batches: Iterable[AnyBatch], max_lines: int, max_bytes: int) -> Iterator[list[bytes]]:
     for batch in filter(len, batches):
         lines = json_lines(batch)
         step = max(min(max_lines, max_bytes // (max(map(len, lines)) + 1)), 1)

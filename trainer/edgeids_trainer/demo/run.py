@@ -29,7 +29,7 @@ from edgeids_streams.runtime.errors import UserError, missing_extra
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.runtime.timers import stop_signals
-from edgeids_trainer.demo import story
+from edgeids_trainer.demo import quiet_story, story
 
 NAME = "demo-gateway"
 TIMEOUT_SECONDS = 180
@@ -152,16 +152,34 @@ class _Demo:
         trust = ["--trust", str(self._start_trainer())] if learns else []
         self._start("agent", "--name", NAME, "--metrics", "off", "--no-quieting", *trust)
         first = self._until(lambda: self._version, "the agent")
-        morning, afternoon = story.acts(time.time())
+        quiet_start = time.time() - quiet_story.SECONDS
+        morning, afternoon = story.acts(quiet_start)
         self._say(f"Sending {len(morning):,} flows from a small network, on which three devices attack")
         alerts = self._play(morning, story.FLOODER)
         if learns:
             self._correct(next(alert for alert in alerts if alert.src_ip == story.METER), first, afternoon)
         else:
             self._say("With the `trainer` extra installed, the demo goes on to correct an alert and retrain.")
+        self._quiet_attack(quiet_start)
         if stay:
             self._say("Still running. Press Ctrl-C to stop.")
             self._until(lambda: None, "nothing", float("inf"))
+
+    def _quiet_attack(self, start: float) -> None:
+        self._say(
+            f"A quiet attack: the thermostat {quiet_story.THERMOSTAT} and the camera {quiet_story.CAMERA} "
+            "poll over HTTPS with the very same flows, and then the camera sends a file in DNS questions"
+        )
+        before = len(self._alerts)
+        publish(quiet_story.act(start), NAME, None, self._broker)
+
+        def classes_of(host: str) -> set[str]:
+            return {alert.class_name for alert in self._alerts[before:] if alert.src_ip == host}
+
+        self._until(lambda: classes_of(quiet_story.CAMERA) >= {"command-and-control", "dns-tunnel"}, "the camera")
+        if classes_of(quiet_story.THERMOSTAT):
+            raise UserError("the agent flagged the thermostat")
+        self._say("The thermostat polls a name that it looked up, and raises nothing. The camera's server has no name.")
 
     def _correct(self, mistake: Alert, first: int, afternoon: Flows) -> None:
         self._say(
