@@ -33,6 +33,7 @@ class Conversation(Struct, array_like=True, gc=False):
     connections: int = 0
     history: bytes = b""  # The latest connections, packed.
     next_held_seconds: float = MIN_HELD_SECONDS
+    name: str = ""  # Kept here too, since a busy device's names are soon replaced.
     score: float = 0.0  # At its last checkpoint.
     incident_key: int = 0  # While it is flagged.
     reported: int = 0  # How many of its connections that incident has counted.

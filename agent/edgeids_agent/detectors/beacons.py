@@ -10,7 +10,7 @@ from edgeids_agent.detectors.beacon_history import Checkpoint, Conversation, Con
 from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL, HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
-from edgeids_agent.devices.device import SETTLED
+from edgeids_agent.devices.device import SETTLED, Device
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register
@@ -40,6 +40,8 @@ CONFIDENT = 0.8  # From the model's threshold up to this, a beacon is only a not
 MIN_RHYTHM_SECONDS = 40  # A script's loop, or a page's burst, is over sooner.
 WEB_PORTS = (80, 443)
 MAX_CLIENTS_WITH_NAMES = 4096
+_V4_NETWORK_BYTES = 15
+_V6_NETWORK_BYTES = 6
 _ANY_LOOKUP = b"lookup"
 _ANY_SERVER_NAME = b"server name"
 
@@ -92,8 +94,17 @@ class BeaconDetector(CompanionDetector):
         site = self.context.devices.site(gateway)
         clients = addresses.packed(latest.src)
         pairs = list(zip(clients, addresses.packed(latest.dst), strict=True))
+        for checkpoint, pair in zip(checkpoints, pairs, strict=True):
+            checkpoint.conversation.name = site.name_for(*pair) or checkpoint.conversation.name
+        beside_named = [
+            not checkpoint.conversation.name and _knows_neighbour(site.device_at(client), server)
+            for checkpoint, (client, server) in zip(checkpoints, pairs, strict=True)
+        ]
         users = {pair: site.devices_using(*pair) for pair in set(pairs)}
-        first_lookup = {client: self._first_names.get((gateway, client), math.inf) for client in set(clients)}
+        # A missing name says nothing about a host whose names are not kept, or once names have stopped arriving.
+        keeps_names = np.array([site.device_at(client) is not None for client in clients])
+        keeps_names &= not site.profiles.names_have_lapsed
+        first_lookups = np.array([self._first_names.get((gateway, client), math.inf) for client in clients])
         first_server_name = self._first_names.get((gateway, _ANY_SERVER_NAME), math.inf)
         names_since = min(first_server_name, self._first_names.get((gateway, _ANY_LOOKUP), math.inf))
         first_starts = np.array([checkpoint.conversation.first_start for checkpoint in checkpoints])
@@ -106,11 +117,12 @@ class BeaconDetector(CompanionDetector):
             outside=~to_local,
             same_range=to_local & beacon_history.in_same_range(latest),
             clients=np.array([users[pair] for pair in pairs]),
-            sees_lookups=np.array([first_lookup[client] for client in clients]) <= latest.end,
-            sees_server_names=first_server_name <= latest.end,
-            lead_seconds=np.maximum(first_starts - names_since, 0),
+            sees_lookups=keeps_names & (first_lookups <= latest.end),
+            sees_server_names=keeps_names & (first_server_name <= latest.end),
+            beside_named=np.array(beside_named) & ~to_local,
+            lead_seconds=np.maximum(first_starts - names_since, 0) * keeps_names,
             held_packets=(latest.src_packets + latest.dst_packets) * is_held,
-            names=[site.name_for(client, server) or None for client, server in pairs],
+            names=[checkpoint.conversation.name or None for checkpoint in checkpoints],
         )
 
     def _opening(
@@ -169,6 +181,12 @@ class BeaconDetector(CompanionDetector):
         for host, key, conversation in state.value("conversations", list[tuple[Host, int, Conversation]], []):
             self._conversations.cache.add(host, key, conversation)
         self._first_names.update(state.value("first_names", list[tuple[Host, float]], []))
+
+
+def _knows_neighbour(device: Device | None, server: bytes) -> bool:
+    """Whether it has looked up an address in the server's /24, or for IPv6 its /48."""
+    network = server[:_V4_NETWORK_BYTES] if server.startswith(addresses.V4_PREFIX) else server[:_V6_NETWORK_BYTES]
+    return device is not None and any(address.startswith(network) for address in device.looked_up)
 
 
 def _confirmed(checkpoints: list[Checkpoint], scored: ScoredRows) -> list[tuple[int, float]]:

@@ -41,7 +41,8 @@ class Naming:
             if device := self._device(lookup.client, lookup.time, local_hosts):
                 self._add_lookup(device, lookup)
         for hello in names.server_names:
-            if device := self._device(hello.client, hello.time, local_hosts):
+            device = self._device(hello.client, hello.time, local_hosts)
+            if device and hello.name:
                 self._remember(device, device.server_names, hello.server, hello.name, hello.time)
 
     def _device(self, address: bytes, time: float, local_hosts: set[bytes]) -> Device | None:

@@ -1,5 +1,6 @@
 """The beacon model's inputs: the rhythm and sizes of a client's connections to one service, and who that is."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -39,6 +40,7 @@ for _number, _ports in enumerate(PORT_GROUPS.values()):
 _MAX_RATIO = 1000
 _MAX_AGE = 3600  # Only a young conversation says anything by its age.
 _MAX_LEAD_PERIODS = 10
+_MINING_WORDS = re.compile(r"pool|xmr|monero|stratum|miner|mining|hash")
 
 
 class Connections(NamedTuple):
@@ -56,6 +58,7 @@ class NameFeatures(NamedTuple):
     dynamic_dns: bool = False
     bare_domain: bool = False
     uncommon_suffix: bool = False
+    mining_word: bool = False
     name_surprise: float = 0.0
 
 
@@ -71,6 +74,7 @@ class Context:
     clients: np.ndarray  # How many of the site's devices use the destination.
     sees_lookups: np.ndarray  # The client's DNS questions are visible, so the lack of one means something.
     sees_server_names: np.ndarray  # The same for TLS server names and HTTP hosts.
+    beside_named: np.ndarray  # The server has no name, but the client has one for an address in its network.
     lead_seconds: np.ndarray  # For how long names had been visible when the conversation began.
     held_packets: np.ndarray  # Of the latest connection, where that is scored by itself. Otherwise 0.
     names: list[str | None]
@@ -82,7 +86,7 @@ NAMES = (
     *("sent", "sent_same_share", "sent_peak_ratio", "received", "received_same_share", "received_peak_ratio"),
     *("held_seconds", "held_packet_gap", "held_packet_payload", "held_sent_share"),
     *PORT_GROUPS,
-    *("outside", "same_range", "clients", "sees_lookups", "sees_server_names", "lead_periods"),
+    *("outside", "same_range", "clients", "sees_lookups", "sees_server_names", "beside_named", "lead_periods"),
     *NameFeatures._fields,
 )
 
@@ -106,7 +110,7 @@ def describe(latest: Connections, context: Context) -> Features:
     lead_periods = context.lead_seconds / np.maximum(columns["period"], 1)
     columns["lead_periods"] = lead_periods.clip(0, _MAX_LEAD_PERIODS)
     columns["clients"] = context.clients.clip(1, MAX_CLIENTS)
-    for name in ("outside", "same_range", "sees_lookups", "sees_server_names"):
+    for name in ("outside", "same_range", "sees_lookups", "sees_server_names", "beside_named"):
         columns[name] = getattr(context, name)
     about_names = np.array(list(map(_name_features, context.names)), np.float32)
     columns |= dict(zip(NameFeatures._fields, about_names.T, strict=True))
@@ -178,5 +182,6 @@ def _name_features(name: str | None) -> NameFeatures:
         dynamic_dns=is_customer and name_text.is_dynamic_dns(parts.domain),
         bare_domain=parts.subdomain in ("", "www") and not parts.is_private,
         uncommon_suffix=not name_text.has_common_suffix(parts.domain),
+        mining_word=_MINING_WORDS.search(name) is not None,
         name_surprise=name_text.surprise(parts.domain.partition(".")[0]),
     )

@@ -27,7 +27,7 @@ class Lookup(Struct, kw_only=True, gc=False):
 
 
 class ServerName(Struct, kw_only=True, gc=False):
-    """The name that a client gave in a TLS hello or an HTTP Host header."""
+    """The name that a client gave in a TLS hello or an HTTP Host header. Empty if it gave none, or an address."""
 
     time: float
     client: bytes

@@ -10,7 +10,7 @@ from edgeids_agent.state import checkpoint
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.addresses import pack
 from edgeids_streams.records.flows import State
-from edgeids_streams.records.names import ServerName
+from edgeids_streams.records.names import Names, ServerName
 from edgeids_streams.runtime.problems import Problems
 from tests.agent.detectors.quiet_traffic import CAMERA, SERVER, check_ins, lookups, open_incidents, pieces
 from tests.builders import START, flows, pipeline, together
@@ -52,6 +52,18 @@ def test_a_miner_is_named_from_one_held_connection():
     assert "held for 15 min" in incident.reason
 
 
+def test_a_miner_on_any_port_is_named_by_its_pool():
+    assert open_incidents(pipeline(), BEACON, named("xmr.deepdig.org"), flows(dport=19999, **HELD))
+
+
+def test_requests_that_name_no_server_count_where_no_look_up_is_seen():
+    polls = check_ins(40, 60, dport=80, src_bytes=800, dst_bytes=600)
+    request = ServerName(time=float(polls.start[0]), client=pack(CAMERA), server=pack(SERVER), port=80, name="")
+    (incident,) = open_incidents(pipeline(), BEACON, Names(server_names=[request]), polls)
+    assert incident.severity == Severity.MEDIUM
+    assert not [each for each in open_incidents(pipeline(), BEACON, polls) if each.severity <= Severity.MEDIUM]
+
+
 HARMLESS = {
     "polling a vendor by name": (named("api.cameramaker.com"), check_ins(300)),
     "with jitter": (named("api.cameramaker.com"), check_ins(300, jitter=0.2, dst_bytes=6000)),
@@ -62,6 +74,11 @@ HARMLESS = {
     "snapshots": (OTHER_NAMES, check_ins(300, 10, src_packets=200, src_bytes=250_000)),
     "keep-alives that Zeek cut apart": (OTHER_NAMES, check_ins(300, 1500, state=State.PARTIAL)),
     "a held connection to a vendor": (named("link.cameramaker.com"), flows(dport=9600, **HELD)),
+    "a host outside the local ranges, whose names are not kept": (
+        lookups(["api.cameramaker.com"], answers=[SERVER], client="198.51.100.9"),
+        check_ins(300, src="198.51.100.9"),
+    ),
+    "a neighbour of the vendor's address": (OTHER_NAMES, check_ins(300, dst="198.51.100.2", dst_bytes=6000)),
     "an outsider's uptime check": (OTHER_NAMES, check_ins(300, 5, src=SERVER, dst=CAMERA)),
 }
 
@@ -81,10 +98,14 @@ def test_a_settled_devices_new_beacon_is_high():
 @settings(max_examples=10)
 @given(st.integers(1, 90))
 def test_incidents_do_not_depend_on_batches(size):
-    batch = together(check_ins(70, jitter=0.2), check_ins(50, 90, src="192.168.1.31", dst="203.0.113.78", dport=449))
+    other = check_ins(50, 90, src="192.168.1.31", dst="203.0.113.78")
+    batch = together(check_ins(70, jitter=0.2), other)
+    names = Names(
+        OTHER_NAMES.lookups + lookups(["example.org"], client="192.168.1.31").lookups, OTHER_NAMES.server_names
+    )
 
     def summary(batches):
-        incidents = open_incidents(pipeline(), BEACON, OTHER_NAMES, *batches)
+        incidents = open_incidents(pipeline(), BEACON, names, *batches)
         return {(incident.id, incident.flows, incident.reason, incident.severity) for incident in incidents}
 
     assert len(summary([batch])) == 2

@@ -53,6 +53,9 @@ HARMLESS = {
     "a browser's probes": lookups(random_labels(300, 10), gap=2, missing=True),
     "its probes with a suffix": lookups([f"{label}.lan" for label in random_labels(300, 10)], gap=2, missing=True),
     "and with a real one": lookups([f"{label}.fritz.box" for label in random_labels(90, 10)], gap=20, missing=True),
+    "hosts' short names": lookups([f"cam{number:02}" for number in range(200)], missing=True),
+    "addresses asked for as names": lookups(ADDRESSES, missing=True),
+    "video calls' random names": lookups([f"{uuid.UUID(int=RNG.getrandbits(128))}.local" for _ in range(200)], gap=5),
     "one name all day": lookups(encoded_names(1, 100) * 2000, missing=True),
     "no uplink": lookups([f"api.{a}{b}.com" for a in WORDS for b in WORDS], gap=3, missing=True),
 }

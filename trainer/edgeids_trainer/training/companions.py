@@ -34,12 +34,14 @@ class Plan(NamedTuple):
 
 
 PLANS = {
-    companions.BEACONS: Plan(beacons.generate, size=100_000, threshold=0.6),
-    companions.DNS_TUNNELS: Plan(subdomains.generate, size=20_000, threshold=0.8),
+    companions.BEACONS: Plan(beacons.generate, size=200_000, threshold=0.6),
+    companions.DNS_TUNNELS: Plan(subdomains.generate, size=30_000, threshold=0.8),
     companions.GENERATED_DOMAINS: Plan(domains.generate, size=8_000, threshold=0.8),
     companions.FLOW_TUNNELS: Plan(tunnel_flows.generate, size=100_000, threshold=0.8),
 }
-OPTIONS = Options(recipe="dbn", hidden=(48, 24), scaling="log", balance="none", epochs=40, false_alarm_rate=0)
+OPTIONS = Options(
+    recipe="dbn", rescale=True, hidden=(64, 32), scaling="log", balance="none", epochs=80, false_alarm_rate=0
+)
 KIT_ROWS = 4000  # Kept to rehearse, and as many to check against.
 _SMOOTHING = 8  # A trigram's chance starts from its bigram's, as if that had been seen so often.
 

@@ -135,11 +135,9 @@ class NameReader:
     def _server_name(self, segment: _Segment, earlier: bytes) -> ServerName | None:
         stream = earlier + segment.payload
         try:
-            name = server_name(stream)
+            name = server_name(stream) or ""
         except Incomplete:
             self._await_rest(segment, stream)
-            return None
-        if not name:
             return None
         return ServerName(time=segment.time, client=segment.src, server=segment.dst, port=segment.dport, name=name)
 

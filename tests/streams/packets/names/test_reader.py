@@ -123,7 +123,8 @@ def test_a_server_name_is_read_from_one_segment_or_two(message, cut, block_size)
     ids=range(5),
 )
 def test_only_a_host_name_is_a_server_name(message):
-    assert named([tcp(CLIENT, 40000, SERVER, 80, "PA", message)]).server_names == []
+    (request,) = named([tcp(CLIENT, 40000, SERVER, 80, "PA", message)]).server_names
+    assert request.name == ""
 
 
 def test_a_lease_is_claimed_with_the_host_name_that_its_client_gave():

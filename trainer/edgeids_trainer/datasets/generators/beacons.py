@@ -11,7 +11,8 @@ from edgeids_trainer.datasets.generators.conversations import HARMLESS, HOSTILE,
 from edgeids_trainer.datasets.generators.draws import Draws
 
 _CHECKPOINT_SHARE = 0.25
-_WEB_PORTS = (80, 443, 8080, 8443)
+# By port, how often a client that has a name for its server sends it. Many small TLS libraries send none.
+_SENDS_NAME = {80: 0.98, 8080: 0.95, 443: 0.88, 8443: 0.85}
 
 
 def generate(draws: Draws, count: int) -> tuple[Features, np.ndarray, np.ndarray]:
@@ -57,7 +58,10 @@ def _as_seen(draws: Draws, conversation: Conversation, *, hostile: bool) -> dict
     has_name = conversation.name is not None
     looked_up = has_name and sight in ("lookups", "both") and draws.chance(lookup_share)
     sees_server_names = sight in ("both", "server names")
-    announced = has_name and sees_server_names and draws.chance(0.95 if conversation.port in _WEB_PORTS else 0.25)
+    announced = has_name and sees_server_names and draws.chance(_SENDS_NAME.get(conversation.port, 0.25))
+    sees_lookups = looked_up or (sight in ("lookups", "both") and draws.chance(0.8))
+    # A vendor's dispatch server hands out its neighbours' addresses, and a name's addresses rotate in one network.
+    may_be_beside = sees_lookups and not (looked_up or announced) and conversation.place == "outside"
     shared = draws.chance(0.12 if hostile else 0.4)
     return {
         "name": conversation.name if looked_up or announced else None,
@@ -65,7 +69,8 @@ def _as_seen(draws: Draws, conversation: Conversation, *, hostile: bool) -> dict
         "outside": conversation.place == "outside",
         "same_range": conversation.place == "same range",
         "clients": int(draws.log_uniform(2, 6 if hostile and draws.chance(0.7) else 14)) if shared else 1,
-        "sees_lookups": looked_up or (sight in ("lookups", "both") and draws.chance(0.8)),
+        "sees_lookups": sees_lookups,
+        "beside_named": may_be_beside and draws.chance(0.01 if hostile else 0.25),
         "sees_server_names": sees_server_names,
         "lead_seconds": 0 if sight == "flows" else lead_seconds,
         "held_packets": conversation.held_packets,

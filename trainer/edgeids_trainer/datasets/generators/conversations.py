@@ -112,7 +112,8 @@ def _vendor_name(draws: Draws, port: int) -> str | None:
     unnamed = 1.5 if port in (80, 443) else 8
     kind = draws.weighted({"host": 80, "cloud": 8, "bare": 7, "dynamic": 0.3, "none": unnamed})
     if kind == "host":
-        return f"{draws.host()}.{draws.company_domain(0.5)}"
+        host = "pool" if draws.chance(0.003) else draws.host()
+        return f"{host}.{draws.company_domain(0.5)}"
     if kind == "bare":
         return draws.attacker_domain() if draws.chance(0.08) else draws.company_domain(0.65)  # Somebody's own server.
     return {"cloud": draws.cloud_name(), "dynamic": draws.dynamic_name()}.get(kind)
@@ -128,6 +129,11 @@ def _attacker_name(draws: Draws, port: int) -> str | None:
     return {"bare": draws.attacker_domain(), "cloud": draws.cloud_name(), "dynamic": draws.dynamic_name()}.get(kind)
 
 
+def _pool_name(draws: Draws) -> str:
+    word = draws.choice(["pool", "xmr", "stratum", "mining"]) if draws.chance(0.85) else draws.host()
+    return f"{word}.{draws.company_domain(0.05)}"
+
+
 def _vendor_port(draws: Draws) -> int:
     return _port(draws, https=52, http=26, service=12, other_web=5, any=7, reserved=0.15, chat_or_telnet=0.03)
 
@@ -136,7 +142,9 @@ def cloud_polling(draws: Draws) -> Conversation:
     """Telemetry, update checks, connectivity checks and mail clients."""
     port = _vendor_port(draws)
     period = draws.choice(_ROUND_PERIODS) if draws.chance(0.75) else draws.log_uniform(10, 20_000)
-    if draws.chance(0.08 if port == 80 else 0.008):  # Weather stations and power meters report without a rest.
+    if draws.chance(
+        {80: 0.08, 443: 0.003}.get(port, 0.008)
+    ):  # Weather stations and power meters report without a rest.
         period = draws.uniform(2, 10)
     jitter = draws.uniform(0.05, 0.6) if draws.chance(0.25) else 0
     return _exchange(draws, _timer(draws, period, jitter), port, _vendor_name(draws, port), hostile=False)
@@ -149,6 +157,13 @@ def reconnecting(draws: Draws) -> Conversation:
     gaps = _timer(draws, draws.log_uniform(1, 30), draws.choice([0, 0, 0.5]), count)
     if draws.chance(0.5):
         gaps *= np.minimum(draws.uniform(1.3, 2) ** np.arange(count), draws.log_uniform(10, 300))
+    return _exchange(draws, gaps, port, _vendor_name(draws, port), hostile=False)
+
+
+def waiting(draws: Draws) -> Conversation:
+    """A device that is being paired or updated asks every few seconds whether it is done, for a few minutes."""
+    port = _port(draws, http=55, https=40, other_web=5)
+    gaps = _timer(draws, draws.uniform(1, 5), 0, draws.randint(8, 60))
     return _exchange(draws, gaps, port, _vendor_name(draws, port), hostile=False)
 
 
@@ -250,8 +265,8 @@ def held_channel(draws: Draws) -> Conversation:
     """A reverse shell, an IRC bot or a miner, on one connection."""
     port = _port(draws, any=36, attack_tool=20, chat_or_telnet=15, mining=19, reserved=4, other_web=5, service=1)
     conversation = _held(draws, port, _attacker_name(draws, port))
-    if port in PORT_GROUPS["port_mining"] and draws.chance(0.6):
-        conversation.name = f"{draws.host()}.{draws.company_domain(0.05)}"
+    if (port in PORT_GROUPS["port_mining"] and draws.chance(0.6)) or draws.chance(0.08):  # Pools use other ports too.
+        conversation.name = _pool_name(draws)
     elif port in PORT_GROUPS["port_attack_tool"] and draws.chance(0.3):
         conversation.place = draws.choice(["other range", "same range"])
         conversation.name = None
@@ -266,6 +281,7 @@ HARMLESS: dict[Family, float] = {
     browsing: 24,
     bursts: 16,
     events: 6,
+    waiting: 2,
     reconnecting: 4,
     streaming: 4,
 }

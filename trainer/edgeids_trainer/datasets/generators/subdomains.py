@@ -39,6 +39,10 @@ def _tunnel_domain(draws: Draws) -> str:
     return draws.weighted({owned: 78, draws.dynamic_name(): 5, draws.choice(draws.popular): 10, made_up: 7})
 
 
+def _local_domain(draws: Draws) -> str:
+    return f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
+
+
 def _zone(draws: Draws) -> str:
     return draws.choice(["", "", f".{draws.text(LETTERS, draws.randint(1, 3))}", f".{draws.host()}"])
 
@@ -101,10 +105,11 @@ def exfiltration(draws: Draws) -> Stream:
     length = int(draws.log_uniform(14, 220))
     label_length = draws.choice([63, 63, 60, 32, 30, 16, 8])
     numbered = draws.chance(0.5)
-    zone = _zone(draws)
+    file_name = f".{draws.choice(draws.words)}.{draws.text(LETTERS, 3)}" if draws.chance(0.15) else ""
+    tail = draws.choice(["", "", "", "-"]) + file_name + _zone(draws)
 
     def subdomain(number: int) -> str:
-        return (f"{number}." if numbered else "") + _encoded(draws, alphabet, length, label_length) + zone
+        return (f"{number}." if numbered else "") + _encoded(draws, alphabet, length, label_length) + tail
 
     gap = draws.log_uniform(0.01, 5) if draws.chance(0.6) else draws.log_uniform(5, 1800)
     types = draws.choice([(A,), (A,), (A,), (AAAA,), (TXT,)])
@@ -133,7 +138,7 @@ def named_hosts(draws: Draws) -> Stream:
         stream.gap = draws.log_uniform(0.005, 2)
         stream.types = draws.choice([(A,), (A, CNAME, MX, TXT)])
     if draws.chance(0.15):
-        stream.domain = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
+        stream.domain = _local_domain(draws)
     return stream
 
 
@@ -160,7 +165,7 @@ def cache_nodes(draws: Draws) -> Stream:
 def hashed_names(draws: Draws) -> Stream:
     """Sandboxes for adverts, measurements of resolvers and tenants' endpoints: a new hash each time."""
     alphabet = draws.choice([HEX, HEX, BASE32, BASE36])
-    length = draws.choice([8, 10, 12, 14, 16, 20, 26, 32, 32, 32, 40, 52, 63])
+    length = draws.choice([8, 10, 12, 14, 16, 20, 26, 32, 32, 32, 40]) if draws.chance(0.96) else draws.randint(41, 63)
     head = draws.choice(["", "", "", f"{draws.choice(draws.words)}-", f"p{draws.randrange(9)}-"])
     tail = draws.choice(["", f".{draws.host()}", f".{draws.host()}", f"-{draws.host()}.{draws.host()}"])
     shapes: list[Callable[[int], str]] = [
@@ -173,6 +178,13 @@ def hashed_names(draws: Draws) -> Stream:
     plain_share = draws.choice([0, 0, 0.3, 0.6])
     stream = _web_stream(draws, lambda number: draws.host() if draws.chance(plain_share) else shape(number), 0.6, 300)
     stream.missing_share = float(draws.chance(0.1))  # A resolver that blocks adverts.
+    if length > 40:
+        stream.domain = draws.company_domain(0.9)
+    elif draws.chance(0.06):  # Containers, named by their ids.
+        stream.domain = _local_domain(draws)
+    elif draws.chance(0.08):  # A test of which resolvers a client uses: one quick round.
+        stream.questions = draws.randint(12, 60)
+        stream.gap = draws.log_uniform(0.02, 1)
     return stream
 
 
@@ -212,8 +224,26 @@ def search_suffix(draws: Draws) -> Stream:
     stream.missing_share = draws.choice([1, 1, 1, 0])
     stream.gap = draws.log_uniform(0.5 if probe_share == 1 else 0.05, 600)
     if draws.chance(0.3):
-        stream.domain = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
+        stream.domain = _local_domain(draws)
     return stream
+
+
+def stray_names(draws: Draws) -> Stream:
+    """Questions under no domain: hosts' short names, addresses, pasted text, and the random names of video calls."""
+    prefix = draws.choice(["pc", "pc-", "cam", "ws-", f"{draws.choice(draws.words)}-"])
+    shapes: list[Callable[[int], str]] = [
+        lambda _: f"{prefix}{draws.randrange(1000):02}",
+        lambda _: f"{draws.choice(['desktop', 'android', 'esp'])}-{draws.text(HEX, draws.choice([6, 7, 16]))}",
+        lambda _: draws.text(HEX, 12),
+        lambda _: draws.address(),
+        lambda _: f"{draws.uuid()}.local",
+        lambda _: f"{draws.host()}.{draws.company_domain(0.5)}{draws.choice([':443', ':8080', '/', ','])}",
+    ]
+    mixed = draws.sample(shapes, draws.choice([1, 1, 2, 4]))
+    types = draws.choice([(A,), (A,), (A, AAAA)])
+    gap = draws.log_uniform(0.005, 1000)
+    missing_share = draws.choice([1, 1, 0.5, 0])
+    return Stream(lookups.NO_DOMAIN, lambda number: draws.choice(mixed)(number), gap, 520, types, missing_share)
 
 
 def service_records(draws: Draws) -> Stream:
@@ -241,6 +271,7 @@ HARMLESS: dict[Family, float] = {
     reputation: 3,
     search_suffix: 7,
     service_records: 7,
+    stray_names: 4,
 }
 HOSTILE: dict[Family, float] = {interactive_tunnel: 5, counting_tunnel: 4, exfiltration: 5}
 
