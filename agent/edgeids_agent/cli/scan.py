@@ -17,6 +17,7 @@ from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.protocol.devices import MAX_HOURS
 from edgeids_streams.readers.files import NO_FLOWS, read_paths
+from edgeids_streams.readers.ordered import read_in_order
 from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.allocator import share_and_keep_memory
@@ -27,7 +28,7 @@ _SEVERITY_STYLES = {Severity.HIGH: "bold red", Severity.MEDIUM: "yellow", Severi
 
 
 def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSettings, expected: InputSpec) -> None:
-    """The files are one gateway's, in order, as rotated logs are."""
+    """The files are one gateway's. Verdicts are in the order of the input, and incidents in the order of time."""
     share_and_keep_memory()
     problems = Problems()
     pipeline = build_pipeline(detection, Scorer(Bundle.load(detection.model)), problems)
@@ -37,7 +38,7 @@ def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSetting
 
     def batches() -> Iterator[AnyBatch]:
         nonlocal count
-        for batch in read_paths(files, input_spec, problems):
+        for batch in (read_paths if verdicts else read_in_order)(files, input_spec, problems):
             if not isinstance(batch, Names):
                 count += len(batch)
             yield batch
@@ -66,7 +67,7 @@ def learn_devices(paths: Sequence[str], detection: DetectionSettings, expected: 
     problems = Problems()
     pipeline = build_pipeline(detection, Scorer(Bundle.load(detection.model)), problems)
     pipeline.context.devices.limits.traffic_hours = MAX_HOURS
-    for _ in _events(pipeline, read_paths(paths, pipeline.main.input_spec(expected), problems)):
+    for _ in _events(pipeline, read_in_order(paths, pipeline.main.input_spec(expected), problems)):
         pass
     if NO_FLOWS in problems.conditions:
         raise UserError(problems.conditions[NO_FLOWS])

@@ -33,15 +33,22 @@ def read_paths(paths: Sequence[str], expected: InputSpec, problems: Problems) ->
 
     Input with neither flows nor names is an error. Names alone raise the condition NO_FLOWS.
     """
+    return (batch for _, batch in read_numbered(paths, expected, problems))
+
+
+def read_numbered(
+    paths: Sequence[str], expected: InputSpec, problems: Problems, assemble: bool = True
+) -> Iterator[tuple[int, AnyBatch]]:
+    """As `read_paths`, with the number of each batch's file. `assemble` is as in `Reader`."""
     causes: list[str] = []
     has_flows = False
     has_names = False
-    for batch in _read_all(paths, expected, problems, causes):
+    for number, batch in _read_all(paths, expected, problems, causes, assemble):
         if isinstance(batch, Names):
             has_names = True
         elif len(batch):
             has_flows = True
-        yield batch
+        yield number, batch
     if has_flows:
         return
     message = f"no {'rows' if expected.kind == 'table' else 'flows'} were found: {_summary(causes)}"
@@ -52,7 +59,7 @@ def read_paths(paths: Sequence[str], expected: InputSpec, problems: Problems) ->
 
 def read_file(path: str, expected: InputSpec, problems: Problems) -> Iterator[Batch]:
     """The flows or table rows in a file or folder, without its names. `-` is standard input."""
-    return (batch for batch in _read_all([path], expected, problems, []) if not isinstance(batch, Names))
+    return (batch for _, batch in _read_all([path], expected, problems, []) if not isinstance(batch, Names))
 
 
 def check_log(path: str, expected: InputSpec, needs_flows: bool) -> str:
@@ -79,18 +86,20 @@ def _summary(causes: list[str]) -> str:
     return "; ".join(causes[:3]) + (f"; and {len(causes) - 3} more files" if len(causes) > 3 else "")
 
 
-def _read_all(paths: Sequence[str], expected: InputSpec, problems: Problems, causes: list[str]) -> Iterator[AnyBatch]:
+def _read_all(
+    paths: Sequence[str], expected: InputSpec, problems: Problems, causes: list[str], assemble: bool = True
+) -> Iterator[tuple[int, AnyBatch]]:
     """Adds to `causes` what each file would have lacked, had it given no flows."""
     files = [file for path in paths for file in _files_in(path, expected)]
     if len(files) > 1:
         # dnsmasq leaves the year out, so its logs come last and take the year of the flows.
         files.sort(key=_is_dnsmasq_log)
-    for file in files:
+    for number, file in enumerate(files):
         try:
-            for batch in _read_one(file, expected, problems, causes):
+            for batch in _read_one(file, expected, problems, causes, assemble):
                 if isinstance(batch, Flows) and len(batch):
                     expected = replace(expected, near=float(batch.start[0]))
-                yield batch
+                yield number, batch
         except UserError as error:
             is_other = isinstance(error, OtherContent)
             if file in paths and not (is_other and len(files) > 1):
@@ -139,7 +148,9 @@ def _is_dnsmasq_log(path: str) -> bool:
     return reader.layout is not None and isinstance(reader.layout.name_reader, DnsmasqNames)
 
 
-def _read_one(path: str, expected: InputSpec, problems: Problems, causes: list[str]) -> Iterator[AnyBatch]:
+def _read_one(
+    path: str, expected: InputSpec, problems: Problems, causes: list[str], assemble: bool
+) -> Iterator[AnyBatch]:
     origin = "standard input" if path == "-" else path
     with _open(path) as stream:
         blocks = read_blocks(stream, origin, problems)
@@ -148,9 +159,9 @@ def _read_one(path: str, expected: InputSpec, problems: Problems, causes: list[s
             yield from _read_capture(head, blocks, origin, expected, problems)
             causes.append(f"{origin}: it holds no IP packets")
             return
-        reader = Reader(origin, expected, problems)
+        reader = Reader(origin, expected, problems, assemble)
         batches = _read_text(chain([head], blocks), reader, problems)
-        yield from gathered(batches) if stream.seekable() else batches
+        yield from gathered(batches) if assemble and stream.seekable() else batches
         causes.append(f"{origin}: {reader.layout.why_no_flows if reader.layout else 'it is empty'}")
 
 

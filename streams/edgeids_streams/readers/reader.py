@@ -15,6 +15,7 @@ from edgeids_streams.formats.spec import InputSpec
 from edgeids_streams.parsing.envelopes import Envelope
 from edgeids_streams.parsing.lines import Lines, splitter
 from edgeids_streams.readers.binary import refuse_unless_text
+from edgeids_streams.records.exported import InterimRecords, OneWayRecords, Records
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.records.table import Rows
@@ -33,9 +34,10 @@ MAX_JSON_LAYOUTS = 4  # Kept for a topic on which formats alternate.
 
 
 class Reader:
-    """The names in a chunk come before its flows."""
+    """The names in a chunk come before its flows. Without `assemble`, records come as the exporter wrote them."""
 
-    def __init__(self, origin: str, expected: InputSpec, problems: Problems) -> None:
+    def __init__(self, origin: str, expected: InputSpec, problems: Problems, assemble: bool = True) -> None:
+        self._assemble = assemble
         self.origin = origin
         self._expected = expected
         self._problems = problems
@@ -196,6 +198,9 @@ class Reader:
             self.records += len(decoded.records)
             if form.assembled:
                 yield decoded.records.flows()
+            elif not self._assemble:
+                record_type = OneWayRecords if form.one_way else InterimRecords if form.interim else Records
+                yield record_type(**vars(decoded.records))
             elif flows := self.assembly.add(decoded.records, form.one_way, form.interim, may_be_split=form.interim):
                 yield flows
 

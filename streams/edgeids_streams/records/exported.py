@@ -83,6 +83,14 @@ class Records(Flows):
         self.dport = np.where(folded, self.dport & 0xFF, self.dport)
 
 
+class InterimRecords(Records):
+    """Not yet assembled, from an exporter that may report on a long flow several times."""
+
+
+class OneWayRecords(InterimRecords):
+    """Not yet assembled, from an exporter that reports each direction by itself."""
+
+
 def implied_state(records: Records) -> np.ndarray:
     """How each flow ended: from its flags, or else from its size."""
     tcp = records.proto == TCP
