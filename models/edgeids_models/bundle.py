@@ -151,8 +151,8 @@ def _check_inputs(manifest: Manifest) -> None:
         raise UserError("its encoder is damaged")
     if manifest.kind == "flows":
         _check_features(manifest, registry.NAMES)
-        if manifest.classes != FLOW_CLASSES:
-            raise UserError(f"a flow model's classes must be {', '.join(FLOW_CLASSES)}")
+        if manifest.classes[: len(FLOW_CLASSES)] != FLOW_CLASSES:
+            raise UserError(f"a flow model's classes must begin with {', '.join(FLOW_CLASSES)}")
 
 
 def _check_features(manifest: Manifest, known: tuple[str, ...]) -> None:

@@ -21,7 +21,6 @@ BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
 _ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
 _MAX_SEVERITY = flow_kinds.by_number(lambda kind: kind.max_severity, np.uint8)
 _MILDER_INBOUND = flow_kinds.by_number(lambda kind: kind.milder_inbound, bool)
-_CLASS_NAMES = flow_kinds.by_number(lambda kind: kind.class_name, object)
 
 
 @dataclass(kw_only=True)
@@ -51,7 +50,7 @@ class FlaggedFlows:
 
     @property
     def class_names(self) -> np.ndarray:
-        return _CLASS_NAMES[self.kind]
+        return flow_kinds.CLASS_NAMES[self.kind]
 
     @property
     def about_victim(self) -> np.ndarray:
@@ -75,11 +74,17 @@ class FlaggedFlows:
 
 
 def flagged_flows(
-    flows: Flows, features: Features, verdicts: Verdicts, clock_ms: np.ndarray, gateway: str, local: Networks
+    flows: Flows,
+    features: Features,
+    verdicts: Verdicts,
+    classes: tuple[str, ...],
+    clock_ms: np.ndarray,
+    gateway: str,
+    local: Networks,
 ) -> FlaggedFlows:
     rows = np.flatnonzero(verdicts.label)
     flows = flows[rows]
-    kind = np.where(verdicts.novel[rows], ANOMALY.number, flow_kinds.KIND_OF_CLASS[verdicts.label[rows]])
+    kind = np.where(verdicts.novel[rows], ANOMALY.number, flow_kinds.kinds_of_classes(classes)[verdicts.label[rows]])
     inbound = local.holds(flows.dst) & ~local.holds(flows.src)
 
     own_flows = np.maximum(features["service_flows_minute"][rows], features["pair_ports_minute"][rows])

@@ -1,13 +1,21 @@
 """The kinds of incident that the flow model raises. docs/alerts.md has the same table in words."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
 
 from edgeids_agent.detectors import flow_reasons
-from edgeids_agent.incidents.kinds import Kind, register
+from edgeids_agent.incidents.kinds import (
+    CLASS_SIGNATURE_IDS,
+    FIRST_CLASS_SIGNATURE_ID,
+    KINDS,
+    Kind,
+    class_kind,
+    register,
+)
 from edgeids_agent.incidents.summary import Summary
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import FLOW_CLASSES
@@ -113,18 +121,50 @@ DISTRIBUTED_FLOOD = FlowKind(
     milder_inbound=False,
     reason=flow_reasons.distributed_flood,
 )
+# The pattern for each class that a user's model adds. Its flows may be of any sort, so it never blocks by default.
+OWN_CLASS = FlowKind(
+    signature_id=FIRST_CLASS_SIGNATURE_ID,
+    name="",
+    class_name="",
+    category="Misc Attack",
+    grouped_by="port",
+    flows_needed=4,
+    quiet_seconds=30 * MINUTE,
+    max_severity=Severity.MEDIUM,
+    milder_inbound=False,
+    reason=flow_reasons.repetition,
+)
 
 _OF_CLASSES = (SCAN, FLOOD, BRUTE_FORCE, COMMAND_AND_CONTROL)
 FLOW_KINDS = {kind.number: register(kind) for kind in (*_OF_CLASSES, ANOMALY, PROBING, DISTRIBUTED_FLOOD)}
-# From the model's class number to the kind's number, with 0 for benign.
-KIND_OF_CLASS = np.array(
-    [next((kind.number for kind in _OF_CLASSES if kind.class_name == name), 0) for name in FLOW_CLASSES]
-)
 
 
 def by_number(value_of: Callable[[FlowKind], Any], dtype: Any) -> np.ndarray:
     """A lookup table from a kind's number to one of its values, for use on columns."""
-    table = np.zeros(max(FLOW_KINDS) + 1, dtype)
+    table = np.empty(OWN_CLASS.number + CLASS_SIGNATURE_IDS, dtype)
+    table.fill(value_of(OWN_CLASS))
     for number, kind in FLOW_KINDS.items():
         table[number] = value_of(kind)
     return table
+
+
+CLASS_NAMES = by_number(lambda kind: kind.class_name, object)
+
+
+@lru_cache(maxsize=1)
+def kinds_of_classes(classes: tuple[str, ...]) -> np.ndarray:
+    """From a model's class number to the kind's number, with 0 for benign. It registers the model's own classes."""
+    numbers = [0, *(kind.number for kind in _OF_CLASSES)]
+    for name in classes[len(FLOW_CLASSES) :]:
+        signature_id = class_kind(name).signature_id
+        kind = replace(OWN_CLASS, signature_id=signature_id, name=name, class_name=name)
+        while kind.number in numbers:  # Two names have one hash.
+            signature_id = (
+                FIRST_CLASS_SIGNATURE_ID + (signature_id + 1 - FIRST_CLASS_SIGNATURE_ID) % CLASS_SIGNATURE_IDS
+            )
+            kind = replace(kind, signature_id=signature_id)
+        KINDS[kind.number] = kind
+        FLOW_KINDS[kind.number] = kind
+        CLASS_NAMES[kind.number] = name
+        numbers.append(kind.number)
+    return np.array(numbers)

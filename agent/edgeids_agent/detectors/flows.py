@@ -20,7 +20,8 @@ from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.windows import Windows
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import SOME_ATTACK, Flows
+from edgeids_streams.records.class_names import class_numbers
+from edgeids_streams.records.flows import UNLABELLED, Flows
 
 
 class FlowDetector(ModelDetector):
@@ -60,7 +61,10 @@ class FlowDetector(ModelDetector):
         self.context.suppression.correct(scored, site.domain_for)
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
-        flagged = flagged_flows(batch, features, scored.verdicts, windowed.clock_ms, gateway, self.context.local)
+        classes = self.scorer.manifest.classes
+        flagged = flagged_flows(
+            batch, features, scored.verdicts, classes, windowed.clock_ms, gateway, self.context.local
+        )
         scored.behaviour[flagged.rows] = flagged.behaviour
         flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], site)]
         if not len(flagged):
@@ -92,10 +96,11 @@ class FlowDetector(ModelDetector):
         return held
 
     def true_classes(self, batch: Flows, scored: ScoredRows) -> np.ndarray:
-        """A flow labelled only as malicious counts as the attack class that the model finds likeliest."""
+        """An attack that the model has no class for counts as the attack class that the model finds likeliest."""
         verdicts = scored.verdicts
         likeliest = np.where(verdicts.label > 0, verdicts.label, 1 + verdicts.probabilities[1:].argmax(axis=0))
-        return np.where(batch.label == SOME_ATTACK, likeliest, batch.label)
+        numbers = class_numbers(batch.label, scored.scorer.manifest.classes)
+        return np.where((numbers == UNLABELLED) & (batch.label != UNLABELLED), likeliest, numbers)
 
     def forget(self, gateway: str, address: str) -> None:
         self._windows.forget(gateway, addresses.column([address]))

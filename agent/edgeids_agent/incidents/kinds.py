@@ -38,7 +38,7 @@ class Kind:
 
     def describe(self, summary: Summary, seconds: float) -> str:
         """The reason for an incident that has lasted so long, for kinds whose incidents have a summary."""
-        raise NotImplementedError(f"incidents of {self.name} have no summary")
+        return f"at least {summary.flows:,} flows scored as {self.class_name}"
 
 
 SomeKind = TypeVar("SomeKind", bound=Kind)

@@ -78,7 +78,7 @@ def entries_of(bundle: Bundle) -> list[Entry]:
         entries = msgspec.json.decode(bundle.parts.get(PART, b"[]"), type=list[Entry])
     except (ValueError, RecursionError) as error:
         raise UserError(f"the model's corrections are damaged: {error}") from None
-    if any(entry.verdict not in FLOW_CLASSES for entry in entries):
+    if any(entry.verdict not in bundle.manifest.classes for entry in entries):
         raise UserError("the model's corrections name a class that it does not have")
     return entries
 
@@ -93,8 +93,9 @@ def with_entries(bundle: Bundle, entries: Iterable[Entry]) -> Bundle:
 class CorrectionTable:
     """Finds the entries that cover each flow of a batch. Where two disagree, the later one holds."""
 
-    def __init__(self, entries: Sequence[Entry] = ()) -> None:
-        self._verdict = np.array([FLOW_CLASSES.index(entry.verdict) for entry in entries], np.int16)
+    def __init__(self, entries: Sequence[Entry] = (), classes: Sequence[str] = FLOW_CLASSES) -> None:
+        self._classes = np.array(classes, object)
+        self._verdict = np.array([classes.index(entry.verdict) for entry in entries], np.int16)
         self._flagged_as = np.array([entry.flagged_as for entry in entries], object)
         self._domain = np.array([entry.domain for entry in entries], np.uint64)
         ports = np.array(
@@ -129,7 +130,7 @@ class CorrectionTable:
         values = features.take(rows).rows(LIMITED_FEATURES).T
         limits = self._limits[entries]
         covered = ((limits[..., 0] <= values) & (values <= limits[..., 1])).all(axis=1)
-        same_class = self._flagged_as[entries] == np.array(FLOW_CLASSES, object)[verdicts.label[rows]]
+        same_class = self._flagged_as[entries] == self._classes[verdicts.label[rows]]
         covered &= (self._verdict[entries] > 0) | same_class | verdicts.novel[rows]
 
         latest = np.full(len(candidates), -1)

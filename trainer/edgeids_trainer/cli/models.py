@@ -103,15 +103,45 @@ def _in_a_line(value: object) -> str:
 @state_dir
 @options.common
 def export(model: str | None, out: Path, state_dir: Path) -> None:
-    """Write a model's TFLite graph, cluster centres and manifest as files, and the bundle itself."""
+    """Write a model's TFLite graph, cluster centres and manifest as files, and the bundle with its kit."""
     from edgeids_models.bundle import unzip
 
     bundle = _bundle(model, state_dir)
+    files = unzip(bundle.to_bytes()) | {_file_name(bundle): bundle.to_bytes()} | _kit_files(model, state_dir, bundle)
     out.mkdir(parents=True, exist_ok=True)
-    files = unzip(bundle.to_bytes()) | {f"version-{bundle.manifest.version}.bundle": bundle.to_bytes()}
     for name, data in files.items():
         (out / Path(name).name).write_bytes(data)
         click.echo(out / Path(name).name)
+
+
+def _file_name(bundle: Any) -> str:
+    return f"version-{bundle.manifest.version}.bundle"
+
+
+def _kit_files(model: str | None, folder: Path, bundle: Any) -> dict[str, bytes]:
+    """The trainer fine-tunes from a base model each time, so a fine-tuned version brings that base and its kit."""
+    from edgeids_models.bundle import NETWORK
+    from edgeids_streams.runtime.problems import log
+    from edgeids_trainer.store import versions
+    from edgeids_trainer.store.database import Store
+    from edgeids_trainer.training.kit import kit_path
+
+    files = {}
+    if model.isdecimal() if model else (folder / "trainer.db").exists():
+        store = Store(folder)
+        base = versions.find(store, versions.find(store, bundle.manifest.version).base)
+        kit = versions.kit_bytes(store, base.number)
+        if kit and base.bundle.parts[NETWORK] != bundle.parts[NETWORK]:
+            log.info("it was fine-tuned from version %d, which is exported too, with the kit", base.number)
+            bundle = base.bundle
+            files[_file_name(bundle)] = bundle.to_bytes()
+    else:
+        path = kit_path(model or "builtin")
+        kit = path.read_bytes() if path.exists() else None
+    if not kit:
+        log.warning("this model has no kit, so it can be run but not trained further")
+        return {}
+    return files | {kit_path(_file_name(bundle)).name: kit}
 
 
 @models.command()

@@ -1,5 +1,6 @@
 """The float model: named weights, and the architecture that gives them meaning."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from edgeids_trainer.nn.layers import Layer, Tensor
 
 RESNET = "resnet"
 _BLOCK_ROWS = 4096
+_NEW_CLASS_LOGIT = -2
 
 
 def to_unit_range(quantized: np.ndarray) -> np.ndarray:
@@ -66,6 +68,21 @@ class Model:
             weights[f"{layer}/b"] = (shift @ weights[f"{layer}/w"] + weights[f"{layer}/b"]).astype(np.float32)
             weights[f"{layer}/w"] = (matrix @ weights[f"{layer}/w"]).astype(np.float32)
         return replace(self, weights=weights)
+
+    def with_more_classes(self, count: int) -> "Model":
+        """Each new class starts as a less likely copy of the mean attack class, so that no verdict changes yet."""
+        weights = dict(self.weights)
+        for layer in self._class_layers():
+            for name, offset in ((f"{layer}/w", 0), (f"{layer}/b", _NEW_CLASS_LOGIT)):
+                mean = weights[name][..., 1:].mean(axis=-1, keepdims=True)
+                weights[name] = np.concatenate([weights[name], *[mean + offset] * count], axis=-1)
+        return replace(self, weights=weights)
+
+    def _class_layers(self) -> list[str]:
+        if self.architecture == RESNET:
+            return ["head"]
+        depths = Counter(name.partition("/")[0] for name in self.weights if name.endswith("/w"))
+        return [f"{stack}/{depth - 1}" for stack, depth in depths.items()]
 
 
 def dense(activation: str, stacks: Sequence[Sequence[Layer]]) -> Model:

@@ -7,12 +7,13 @@ from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.formats.spec import InputSpec
 from edgeids_streams.readers.reader import Batch
-from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.flows import FLOW_CLASSES, Flows
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import Problems
 from edgeids_trainer.datasets import examples
 from edgeids_trainer.datasets.flow_examples import from_flows
+from edgeids_trainer.datasets.own_classes import extended_classes, with_classes
 from edgeids_trainer.options import SITES, Options
 from edgeids_trainer.training import kit
 from edgeids_trainer.training.adapting import adapt
@@ -51,4 +52,5 @@ def _examples(batches: list[Batch], expected: InputSpec, sites: int, seed: int) 
         raise UserError("the files hold flows, whose features are fixed; only a table's columns can be chosen")
     if all((capture.label < 0).all() for capture in captures):
         raise UserError("no flow has a label; to fit the built-in model to unlabelled logs, add --from builtin")
-    return from_flows(captures, sites, seed)
+    classes = extended_classes(FLOW_CLASSES, captures)
+    return with_classes(from_flows(captures, sites, seed), classes)
