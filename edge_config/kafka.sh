@@ -43,7 +43,7 @@ make_account() (
 
 case "${1:-} $#" in
 "centre 1" | "centre 2")
-    for topic in flows alerts samples samples.thinned feedback labels; do
+    for topic in flows alerts samples samples.thinned feedback labels blocks; do
         kafka topics --create --if-not-exists --topic "edgeids.$topic" --partitions 8
     done
     for topic in models status; do # Only the latest of each key matters.
@@ -57,7 +57,8 @@ case "${1:-} $#" in
         esac
     done
     allow trainer --operation All --resource-pattern-type prefixed --topic edgeids --group edgeids-trainer- --group edgeids-aggregate
-    allow responder --operation Read --topic edgeids.alerts
+    allow responder --operation Read --topic edgeids.alerts --topic edgeids.labels
+    allow responder --operation Write --topic edgeids.blocks
     allow responder --operation Read --resource-pattern-type prefixed --group edgeids-openflow- --group edgeids-nftables-
     ;;
 "gateway 4")

@@ -14,6 +14,7 @@ from edgeids_agent.housekeeping import Housekeeping
 from edgeids_agent.incidents.history import IncidentHistory
 from edgeids_agent.incidents.own_traffic import OwnTraffic
 from edgeids_agent.incidents.suppression import Suppression
+from edgeids_agent.learning.group_settings import SettingsUpdates, apply_to_pipeline
 from edgeids_agent.learning.labels import Corrections
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.learning.model_updates import ModelUpdates, load_trust
@@ -62,6 +63,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         suppression=Suppression(store, enabled=settings.quieting),
         own_traffic=OwnTraffic(settings.all_brokers).rules,
     )
+    group_settings = SettingsUpdates(trust, settings.group, folder, problems, partial(apply_to_pipeline, pipeline))
     history = IncidentHistory(store)
     recent = RecentRows(pipeline.domains_at)
     leases = Leases(settings.leases, problems, store.note("leases", dict[str, Lease], {}))
@@ -89,7 +91,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         send=partial(spool.add, BROKER),
         sender=connections.sender,
     )
-    status = StatusReporter(settings, pipeline, learner, activity, spool, journal, connections.broker)
+    status = StatusReporter(settings, pipeline, learner, activity, spool, journal, group_settings, connections.broker)
     return Loop(
         connections=connections,
         pipeline=pipeline,
@@ -100,6 +102,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         store=store,
         spool=spool,
         journal=journal,
+        group_settings=group_settings,
         health=health,
         checkpointer=Checkpointer(checkpoint_path, pipeline, recent, history, connections, store),
         activity=activity,

@@ -12,6 +12,7 @@ from edgeids_agent.connections import Connections
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.housekeeping import Housekeeping
 from edgeids_agent.incidents.history import IncidentHistory
+from edgeids_agent.learning.group_settings import SettingsUpdates
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.state.database import Store
 from edgeids_agent.state.journal import Journal
@@ -44,6 +45,7 @@ class Loop:
     store: Store
     spool: Spool
     journal: Journal
+    group_settings: SettingsUpdates
     health: HealthMonitor
     checkpointer: Checkpointer
     activity: Activity
@@ -74,11 +76,14 @@ class Loop:
                 self.learner.offer_model(delivery.content)
             elif delivery.channel == LABELS and resending.is_request(delivery.content):
                 self.journal.answer(delivery.content)
+            elif delivery.channel == LABELS and self.group_settings.takes(delivery.content):
+                self.group_settings.offer(delivery.content)
             elif delivery.channel == LABELS:
                 self.announcer.announce(self.learner.take_message(delivery.name, delivery.content))
         self.announcer.announce(self.housekeeping.run_if_due())
         # 2. Commit the alerts and their incidents together.
         self.store.commit()
+        self.group_settings.save()
         # 3. Send what is in the spool.
         self.spool.send()
         # 4. Acknowledge the input, once its alerts are on the disk or at the broker.

@@ -22,7 +22,8 @@ def test_the_old_release_is_not_the_working_tree(old_release):
 def test_alerts_labels_and_models_pass_between_releases(old, old_release, stored, bus, spawn):
     agent_environment = old_release if old == "agent" else None
     trainer_environment = old_release if old == "trainer" else None
-    shared = [*bus.flags, "--group", bus.group, "--model", stored.folder / "flows.bundle"]
+    flags = [flag for flag in bus.flags if not flag.startswith("--topic=blocks")]  # 0.1.0 has no such topic.
+    shared = [*flags, "--group", bus.group, "--model", stored.folder / "flows.bundle"]
     state = ["--state-dir", stored.folder / "new-trainer"]
 
     def command(*words):

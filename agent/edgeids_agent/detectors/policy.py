@@ -49,6 +49,9 @@ class PolicyDetector(Detector):
         self._list = RuleList("policy", PolicyRule.parse, context.settings.rule, context.settings.rule_file)
         self._allowance = Allowance(HOUR)
 
+    def set_group_rules(self, rules: list[PolicyRule]) -> None:
+        self._list.set_group_rules(rules)
+
     def reload(self) -> None:
         self._list.reload(self.context.problems)
 

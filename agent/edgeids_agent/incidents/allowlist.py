@@ -29,6 +29,9 @@ class AllowList:
     def rules(self) -> list[Rule]:
         return self._own + self._list.rules
 
+    def set_group_rules(self, rules: list[Rule]) -> None:
+        self._list.set_group_rules(rules)
+
     def allows(
         self,
         src: np.ndarray,

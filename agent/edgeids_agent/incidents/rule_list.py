@@ -1,4 +1,4 @@
-"""Rules from the settings, and from a file that is read again when it changes."""
+"""Rules from the settings, from the trainer, and from a file that is read again when it changes."""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,17 +17,28 @@ class RuleList(Generic[T]):
         self._parse = parse
         self._path = Path(path) if path else None
         self._fixed = list(map(parse, texts))
+        self._listed: list[T] = []
+        self._group: list[T] = []
+        self._group_changed = False
         self._stamp: object = None
         self.rules = self._fixed
         self._load()
 
+    def set_group_rules(self, rules: list[T]) -> None:
+        """They hold at once, and the next `reload` reports the change."""
+        self._group = rules
+        self._group_changed = True
+        self.rules = self._fixed + self._listed + rules
+
     def reload(self, problems: Problems) -> bool:
         """Whether the rules changed. A file with a mistake leaves them as they were."""
+        group_changed = self._group_changed
+        self._group_changed = False
         try:
-            return self._load()
+            return self._load() or group_changed
         except UserError as error:
             problems.report(f"{self._sort}_list_errors", f"{error}; the earlier rules stay")
-            return False
+            return group_changed
 
     def _load(self) -> bool:
         if self._path is None:
@@ -48,6 +59,7 @@ class RuleList(Generic[T]):
                     listed.append(self._parse(text))
             except UserError as error:
                 raise UserError(f"{self._path}, line {number}: {error}") from None
-        self.rules = self._fixed + listed
+        self._listed = listed
+        self.rules = self._fixed + listed + self._group
         log.info("read %d %s rules from %s", len(listed), self._sort, self._path)
         return True

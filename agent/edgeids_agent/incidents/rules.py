@@ -105,12 +105,13 @@ class Rule:
     until: float = math.inf
 
     @classmethod
-    def parse(cls, text: str, classes: Sequence[str]) -> "Rule":
+    def parse(cls, text: str, classes: Sequence[str] | None) -> "Rule":
+        """With no `classes`, it may name any."""
         words = re.sub(r"\s*([,=])\s*", r"\1", text.lower()).split()
         parts = {key or "from": value for key, _, value in (word.rpartition("=") for word in words)}
         if not parts.keys() - {"until"} or len(parts) < len(words) or parts.keys() - _PARTS:
             raise UserError(f"write the rule {text!r} as {SYNTAX}, with any part left out")
-        if "class" in parts and parts["class"] not in classes:
+        if classes is not None and "class" in parts and parts["class"] not in classes:
             raise UserError(f"the rule {text!r} names no class; they are {', '.join(classes)}")
         try:
             return cls(

@@ -13,6 +13,7 @@ from edgeids_agent.incidents.allowlist import AllowList
 from edgeids_agent.responders.blocks import Block
 from edgeids_agent.responders.enforcement import Enforcement
 from edgeids_agent.responders.enforcer import Enforcer
+from edgeids_agent.responders.fleet_link import FleetLink
 from edgeids_agent.responders.gateways import Gateway
 from edgeids_agent.responders.ledger import Ledger
 from edgeids_agent.responders.policy import Policy, Refusal, StaleAlert
@@ -23,7 +24,7 @@ from edgeids_streams.brokers.interface import Session, Subscription
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import ONGOING_STATES, WITHDRAWN_STATES, Alert, Severity
-from edgeids_streams.protocol.topics import ALERTS
+from edgeids_streams.protocol.topics import ALERTS, LABELS
 from edgeids_streams.readers.reader import Reader
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
@@ -69,6 +70,7 @@ class Responder:
         self._victims: TTLCache[str, bool] = TTLCache(MAX_VICTIMS, settings.block_seconds)
         self._lock = claim(settings.state_dir, "responder")
         self._ledger = Ledger(settings.state_dir, create=True)
+        self._fleet = FleetLink(settings, enforcer.kind, self._ledger, self._policy.allowed, self._problems)
         self._enforcement = self._start_enforcement(enforcer)
         self._closers = self._listen(enforcer.kind)
 
@@ -94,8 +96,10 @@ class Responder:
             closers.append(follower.stop)
         if settings.broker.url:
             names = [None] if settings.broker.is_kafka else list(self._gateways)
-            session = Session(f"edgeids-{kind}-{settings.name}", [Subscription(ALERTS, name) for name in names])
-            closers.append(brokers.connect(settings.broker, session, self._inbox, self._problems).close)
+            subscriptions = [*(Subscription(ALERTS, name) for name in names), *self._fleet.subscriptions]
+            session = Session(f"edgeids-{kind}-{settings.name}", subscriptions)
+            self._fleet.broker = brokers.connect(settings.broker, session, self._inbox, self._problems)
+            closers.append(self._fleet.broker.close)
         return closers
 
     def run(self, stopping: Callable[[], bool]) -> None:
@@ -110,12 +114,14 @@ class Responder:
             for delivery in deliveries:
                 self._receive(delivery)
             if each_second.due():
+                self._fleet.report()
                 self._review()
             if self._enforcement:
                 self._enforcement.step()
             for delivery in deliveries:
                 if delivery.done:
                     delivery.done()
+        self._fleet.report(running=False)
         self._inbox.close()
         for close in self._closers:
             close()
@@ -123,6 +129,8 @@ class Responder:
     def _receive(self, delivery: Delivery) -> None:
         if delivery.channel == ALERTS:
             self._act_on(delivery.content, sender=delivery.name)
+        elif delivery.channel == LABELS:
+            self._fleet.receive(delivery.content)
         elif delivery.channel:
             for line in delivery.content or ():
                 self._act_on(line, sender=None)

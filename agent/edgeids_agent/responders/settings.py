@@ -19,6 +19,8 @@ class ResponderSettings(Struct, frozen=True, kw_only=True):
     broker: "BrokerSettings"
     source: str | None
     name: str
+    group: str
+    trust: Sequence[str]
     gateway: Sequence[str]
     local: Sequence[str]
     protect: Sequence[str]
@@ -38,6 +40,8 @@ responding = options.together(
     setting("--enforce", is_flag=True, help="Really block. Without it, blocks are only logged."),
     setting("--source", metavar="FILE", help="The local agent's alert file, in place of a broker or beside it."),
     options.name,
+    options.group,
+    setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its allow-list and lifts."),
     setting(
         "--gateway",
         multiple=True,

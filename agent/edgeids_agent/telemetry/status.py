@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from edgeids_agent.detectors.pipeline import Pipeline
+from edgeids_agent.learning.group_settings import SettingsUpdates
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.journal import Journal
@@ -31,6 +32,7 @@ class StatusReporter:
         activity: Activity,
         spool: Spool,
         journal: Journal,
+        group_settings: SettingsUpdates,
         broker: Broker | None,
     ) -> None:
         self._settings = settings
@@ -42,6 +44,7 @@ class StatusReporter:
         self._journal = journal
         self._journal_status: JournalStatus | None = None
         self._journal_timer = Every(JOURNAL_SECONDS)
+        self._group_settings = group_settings
         self._broker = broker
         self._problems = pipeline.context.problems
         self._heartbeat = Every(HEARTBEAT_SECONDS)
@@ -71,6 +74,7 @@ class StatusReporter:
             spool=max(self._spool.size, 0),
             problems=dict(self._problems.counts),
             journal=self._journal_status,
+            settings=self._group_settings.status,
         )
 
     def publish_if_due(self, state: Literal["online", "stopped"] = "online") -> None:
@@ -83,6 +87,7 @@ class StatusReporter:
             state,
             self._pipeline.model_version,
             self._learner.status(),
+            self._group_settings.status,
             self._broker.connections,
             len(self._problems.counts),
         )

@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 from edgeids_streams.protocol.alert import protocol_name
 from edgeids_streams.protocol.devices import DeviceReport
 from edgeids_streams.protocol.fields import Count, Format, Port, ProtocolAndPort, Text
+from edgeids_streams.protocol.group_settings import SettingsStatus
 from edgeids_streams.records.flows import split_protocol_and_port
 
 MAX_ROWS = 1000
@@ -161,6 +162,7 @@ class Status(Struct, kw_only=True):
     quieting: Text = ""  # A digest of the ids of the false-alarm labels that it follows.
     trial: TrialReport | None = None
     journal: JournalStatus | None = None
+    settings: SettingsStatus | None = None  # None if it takes no group settings.
 
     @property
     def drops(self) -> int:

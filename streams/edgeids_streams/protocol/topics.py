@@ -11,7 +11,8 @@ FEEDBACK = "feedback"
 STATUS = "status"
 LABELS = "labels"
 MODELS = "models"
-CHANNELS = (FLOWS, ALERTS, SAMPLES, FEEDBACK, STATUS, LABELS, MODELS)
+BLOCKS = "blocks"
+CHANNELS = (FLOWS, ALERTS, SAMPLES, FEEDBACK, STATUS, LABELS, MODELS, BLOCKS)
 
 # Other programs read and write these, so a message on them is never split to fit a broker's size limit.
 NEVER_IN_PARTS = (FLOWS, ALERTS, STATUS)

@@ -1,6 +1,6 @@
 """The trainer's commands, which attach to `edgeids` through an entry point."""
 
-from edgeids_trainer.cli import fleet, labels, learning, models, trainer
+from edgeids_trainer.cli import fleet, labels, learning, models, settings, trainer
 
 commands = [
     learning.train,
@@ -9,6 +9,7 @@ commands = [
     labels.feedback,
     labels.labels,
     models.models,
+    settings.settings,
     fleet.enroll,
     fleet.unenroll,
     fleet.aggregate,

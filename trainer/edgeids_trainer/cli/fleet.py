@@ -50,8 +50,10 @@ def enroll(
     The names `trainer` and `responder` make those programs' accounts.
     """
     out = out or Path(name)
-    if subscriber or name == "responder":
-        steps = enrolment.enroll_reader(name, out, replace)
+    if subscriber:
+        steps = enrolment.enroll_subscriber(name, out, replace)
+    elif name == "responder":
+        steps = enrolment.enroll_responder(group, out, replace)
     elif name == "trainer":
         steps = enrolment.enroll_trainer(out, replace)
     else:

@@ -2,7 +2,8 @@
 
 import secrets
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -34,18 +35,26 @@ correlating = options.gathered(
 )
 
 
-def send_now(store: Any, settings: Any) -> None:
-    """Sends what waits in the outbox. With no --broker, the running trainer does."""
+@contextmanager
+def connected(store: Any, settings: Any) -> Iterator[Any]:
+    """A command's own short connection to the broker."""
     from edgeids_streams import brokers
     from edgeids_streams.runtime.inbox import Inbox
     from edgeids_streams.runtime.problems import Problems
+
+    session = brokers.Session(f"edgeids-command-{secrets.token_hex(4)}", durable=False)
+    settings = replace(settings, max_message=store.note("max_message"))
+    with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
+        broker.wait_until_connected()
+        yield broker
+
+
+def send_now(store: Any, settings: Any) -> None:
+    """Sends what waits in the outbox. With no --broker, the running trainer does."""
     from edgeids_trainer.service import outbox
 
     if settings.url:
-        session = brokers.Session(f"edgeids-command-{secrets.token_hex(4)}", durable=False)
-        settings = replace(settings, max_message=store.note("max_message"))
-        with closing(brokers.connect(settings, session, Inbox(), Problems())) as broker:
-            broker.wait_until_connected()
+        with connected(store, settings) as broker:
             for receipt in outbox.send(store, broker):
                 broker.confirm(receipt)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgeids_streams.brokers.interface import BrokerSettings
-from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, FLOWS, LABELS, MODELS, SAMPLES, STATUS
+from edgeids_streams.protocol.topics import ALERTS, BLOCKS, FEEDBACK, FLOWS, LABELS, MODELS, SAMPLES, STATUS
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.storage import PRIVATE, write_atomically
 from edgeids_trainer.fleet.correlation import FLEET, TRAINER
@@ -36,25 +36,34 @@ class Enrolment:
         if name == FLEET:
             raise UserError(f"{FLEET} is the name under which the trainer raises fleet alerts")
         self._refuse_to_overwrite(name, out, replace)
-        self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        signing_key(self.state_dir)
         settings = {"name": name, "group": group, "trust": f"{HOME}/{PUBLIC}"}
         if console_url:
             settings["console_url"] = console_url
         config = _toml(settings | self._login(name, "broker-password")) + _SOURCE_HINT
-        files = {"agent.toml": config.encode(), PUBLIC: (self.state_dir / PUBLIC).read_bytes()}
+        files = {"agent.toml": config.encode(), PUBLIC: self._public_key()}
         password = self._write_files(out, files, "broker-password")
         copying = f"Copy the files in {out} to {HOME} on the gateway."
         if self.broker.is_kafka:
             return [copying, self._kafka_step(name, f"gateway {name} {group} {out}")]
         return [copying, self._mosquitto_step(name, password, _gateway_rights(self.broker, name, group))]
 
-    def enroll_reader(self, name: str, out: Path, replace: bool) -> list[str]:
-        """An account that may read every alert and write nothing: the responder's, or a subscriber's."""
-        if name in (FLEET, TRAINER):
-            raise UserError(f"{name} is one of the trainer's own names")
-        if name == RESPONDER and self.broker.is_kafka:
+    def enroll_responder(self, group: str, out: Path, replace: bool) -> list[str]:
+        """One account for responders that read the whole fleet's alerts."""
+        if self.broker.is_kafka:
             raise UserError("on Kafka, `edge_config/kafka.sh centre` makes the responder's account")
+        self._refuse_to_overwrite(RESPONDER, out, replace)
+        config = _toml({"group": group, "trust": f"{HOME}/{PUBLIC}"} | self._login(RESPONDER, "responder-password"))
+        files = {"responder.toml": config.encode(), PUBLIC: self._public_key()}
+        password = self._write_files(out, files, "responder-password")
+        access = [("read", ALERTS), ("read", LABELS), ("write", BLOCKS)]
+        rights = [f"{right} {self.broker.topic(channel, '+')}" for right, channel in access]
+        copying = f"Copy the files in {out} to {HOME} on its machine."
+        return [copying, self._mosquitto_step(RESPONDER, password, rights)]
+
+    def enroll_subscriber(self, name: str, out: Path, replace: bool) -> list[str]:
+        """An account that may read every alert and write nothing."""
+        if name in (FLEET, TRAINER, RESPONDER):
+            raise UserError(f"{name} is one of edgeids's own names")
         self._refuse_to_overwrite(name, out, replace)
         config = _toml(self._login(name, f"{name}-password"))
         password = self._write_files(out, {f"{name}.toml": config.encode()}, f"{name}-password")
@@ -89,6 +98,11 @@ class Enrolment:
                 agents.forget(store, name)
             steps.append("The trainer no longer waits for it. Its incidents and labels are kept.")
         return steps
+
+    def _public_key(self) -> bytes:
+        self.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        signing_key(self.state_dir)
+        return (self.state_dir / PUBLIC).read_bytes()
 
     def _refuse_to_overwrite(self, name: str, out: Path, replace: bool) -> None:
         if replace:
@@ -158,7 +172,7 @@ def _toml(settings: dict[str, str]) -> str:
 
 
 def _gateway_rights(broker: BrokerSettings, name: str, group: str) -> list[str]:
-    access = {"readwrite": (FLOWS, ALERTS), "read": (LABELS,), "write": (SAMPLES, FEEDBACK, STATUS)}
+    access = {"readwrite": (FLOWS, ALERTS), "read": (LABELS,), "write": (SAMPLES, FEEDBACK, STATUS, BLOCKS)}
     rights = [f"{right} {broker.topic(channel, name)}" for right, channels in access.items() for channel in channels]
     # The levels below the model's topic hold the parts of one that is over the broker's size limit.
     return [*rights, f"read {broker.topic(MODELS, group)}/#"]
@@ -166,7 +180,7 @@ def _gateway_rights(broker: BrokerSettings, name: str, group: str) -> list[str]:
 
 def _trainer_rights(broker: BrokerSettings) -> list[str]:
     return [
-        *(f"read {broker.topic(channel, '+')}" for channel in (ALERTS, SAMPLES, FEEDBACK, STATUS)),
+        *(f"read {broker.topic(channel, '+')}" for channel in (ALERTS, SAMPLES, FEEDBACK, STATUS, BLOCKS)),
         f"write {broker.topic(LABELS, '+')}",
         f"write {broker.topic(MODELS, '+')}/#",
         *(f"write {broker.topic(ALERTS, name)}" for name in (TRAINER, FLEET)),

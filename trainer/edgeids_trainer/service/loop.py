@@ -14,8 +14,9 @@ from edgeids_streams import brokers
 from edgeids_streams.brokers.interface import Session, Subscription
 from edgeids_streams.protocol import eve, messages, resending
 from edgeids_streams.protocol.alert import Alert
+from edgeids_streams.protocol.blocks import BlockReport
 from edgeids_streams.protocol.messages import Feedback, Samples, Status
-from edgeids_streams.protocol.topics import ALERTS, FEEDBACK, LABELS, NAME, SAMPLES, STATUS
+from edgeids_streams.protocol.topics import ALERTS, BLOCKS, FEEDBACK, LABELS, NAME, SAMPLES, STATUS
 from edgeids_streams.runtime.inbox import Delivery, Inbox
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
@@ -31,6 +32,7 @@ from edgeids_trainer.service.fleet_health import FleetHealth
 from edgeids_trainer.service.missed_alerts import MissedAlerts
 from edgeids_trainer.service.rollout import Rollout
 from edgeids_trainer.service.scheduler import Scheduler
+from edgeids_trainer.service.settings_sender import SettingsSender
 from edgeids_trainer.service.startup import TrainerSettings, open_store
 from edgeids_trainer.store import (
     agents,
@@ -42,6 +44,7 @@ from edgeids_trainer.store import (
     incidents,
     journals,
     labels,
+    responders,
     samples,
     versions,
 )
@@ -54,6 +57,7 @@ _PARSERS: dict[str, Callable[[bytes], object]] = {
     STATUS: partial(messages.parse, kind=Status),
     SAMPLES: partial(messages.parse, kind=Samples),
     FEEDBACK: partial(messages.parse, kind=Feedback),
+    BLOCKS: partial(messages.parse, kind=BlockReport),
 }
 
 
@@ -77,6 +81,7 @@ class Trainer:
         broker_settings = replace(settings.broker, max_message=settings.max_message)
         self._broker = brokers.connect(broker_settings, session, self._inbox, self._problems)
         self._alerts = AlertRecorder(self._store, outputs, self._broker, self._problems, self._inbox.wake)
+        self._settings_sender = SettingsSender(self._store, self._broker)
 
     def run(self, stopping: Callable[[], bool]) -> None:
         log.info("the trainer is running; agents trust it by %s", self._settings.state_dir / PUBLIC)
@@ -141,9 +146,13 @@ class Trainer:
                 if not agents.record_status(store, agent, message):
                     return
                 self._missed.take_status(agent, message)
+                self._settings_sender.take_status(agent, "agent", message.settings)
                 if message.state == "online" and message.takes_models:
                     answers.reconcile(store, agent, message)
                     self._rollout.take_status(agent, message)
+            case BlockReport() if message.group == group:
+                responders.record_report(store, agent, message)
+                self._settings_sender.take_status(agent, message.kind, message.settings)
             case Samples() if message.group == group:
                 samples.add(store, agent, self._thinning.thin(agent, message))
             case Feedback() if message.group == group:
@@ -165,7 +174,7 @@ class Trainer:
             self._connections = self._broker.connections
             versions.resend(self._store, after=0)
         self._rollout.tick()
-        for receipt in outbox.send(self._store, self._broker):
+        for receipt in [*outbox.send(self._store, self._broker), *self._settings_sender.tick()]:
             receipt.add_done_callback(self._check_sent)
         for agent, request in self._missed.requests():
             self._broker.publish(LABELS, agent, resending.encode_request(request)).add_done_callback(self._check_sent)
@@ -192,6 +201,7 @@ class Trainer:
         labels.prune(store)
         commands.prune(store)
         journals.prune(store)
+        responders.prune(store)
         commands.resend_to_unknown_agents(store)
         samples.prune(store, settings.sample_rows, settings.sample_days)
         incidents.prune(store, settings.incident_rows, settings.incident_days)

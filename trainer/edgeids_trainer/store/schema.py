@@ -71,6 +71,7 @@ CREATE TABLE commands (
     answer BLOB
 );
 CREATE INDEX commands_by_agent ON commands (agent);
+CREATE TABLE responders (name TEXT, kind TEXT, seen REAL, report BLOB, PRIMARY KEY (name, kind));
 CREATE INDEX labels_by_host ON labels (agent, host, label, alert_id, state, withdrawn);
 ALTER TABLE incidents ADD started REAL;
 ALTER TABLE incidents ADD addresses TEXT DEFAULT '';
