@@ -137,6 +137,7 @@ def test_a_kafka_outage_is_noticed_and_nothing_is_lost_to_it(kafka, agent):
     bus = Bus(kafka)
     watcher = bus.watch("alerts", "samples")
     process = agent(bus=bus)
+    watcher.send("samples", "a", b"sent before")
     kafka.kill()
     try:
         receipt = watcher.broker.publish("samples", "a", b"sent meanwhile")

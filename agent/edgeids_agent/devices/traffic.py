@@ -26,7 +26,7 @@ class HourlyTraffic:
         kept = (devices != NO_ROW) & (ages < span)
         count = int(devices.max()) + 1
         self._make_room(count)
-        cells = (devices * span + ages)[kept]
+        cells = (devices * span + ages)[kept].astype(np.intp)
         slots = (self._latest_hour - np.arange(span)) % self._hours
         for place, values in enumerate(quantities):
             self._totals[:count, slots, place] += np.bincount(cells, values[kept], count * span).reshape(count, span)
