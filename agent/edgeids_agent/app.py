@@ -20,6 +20,7 @@ from edgeids_agent.learning.learner import Learner
 from edgeids_agent.learning.model_updates import ModelUpdates, load_trust
 from edgeids_agent.learning.recent import RecentRows
 from edgeids_agent.learning.replays import ReplayGuard
+from edgeids_agent.lock_keeper import LockKeeper
 from edgeids_agent.loop import Loop
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state import checkpoint
@@ -98,7 +99,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         history=history,
         announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal, activity),
         learner=learner,
-        housekeeping=Housekeeping(pipeline, learner, keeper, activity, health),
+        housekeeping=Housekeeping(pipeline, learner, keeper, LockKeeper(folder, pipeline), activity, health),
         store=store,
         spool=spool,
         journal=journal,

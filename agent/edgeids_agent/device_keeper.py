@@ -149,7 +149,7 @@ class DeviceKeeper:
         return done, self._end_incidents(gateway, device, request)
 
     def _end_incidents(self, gateway: str, device: Device, request: DeviceRequest) -> list[Event]:
-        if request.action == "name":
+        if request.action in ("name", "lock", "unlock"):
             return []
         site = self._devices.site(gateway)
         changed_rows = {device.services[service] for service in requests.changes_of(site, device)}

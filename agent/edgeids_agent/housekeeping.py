@@ -4,6 +4,7 @@ from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.device_keeper import DeviceKeeper
 from edgeids_agent.incidents.incident import Event
 from edgeids_agent.learning.learner import Learner
+from edgeids_agent.lock_keeper import LockKeeper
 from edgeids_agent.telemetry.activity import Activity
 from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_streams.runtime.timers import Every
@@ -15,17 +16,20 @@ class Housekeeping:
         pipeline: Pipeline,
         learner: Learner,
         keeper: DeviceKeeper,
+        locks: LockKeeper,
         activity: Activity,
         health: HealthMonitor,
     ) -> None:
         self._pipeline = pipeline
         self._learner = learner
         self._keeper = keeper
+        self._locks = locks
         self._activity = activity
         self._health = health
         self._each_second = Every(1)
 
     def run_if_due(self) -> list[Event]:
+        self._locks.follow_names()
         return self.run() if self._each_second.due() else []
 
     def run(self) -> list[Event]:
@@ -34,6 +38,7 @@ class Housekeeping:
         return [
             *self._pipeline.reload_allow_list(),
             *self._keeper.run(),
+            *self._locks.run(),
             *self._health.check(),
             *self._pipeline.tick(self._clock_ms),
         ]

@@ -87,7 +87,8 @@ def _changes(device: DeviceSummary) -> int:
 
 
 def _state_text(device: DeviceSummary) -> str:
-    return f"{device.state}, silent" if device.silent else device.state
+    flags = {"silent": device.silent, "locked": device.locked}
+    return ", ".join([device.state, *(word for word, is_set in flags.items() if is_set)])
 
 
 def _time_text(seconds: float) -> str:

@@ -53,7 +53,7 @@ def _change(folder: Path, **request: Any) -> None:
 
 @click.group()
 def devices() -> None:
-    """List devices and their habits, accept a change, or name one. DEVICE is an address, a MAC or a name."""
+    """List devices and their habits, accept a change, name one, or lock it. DEVICE is an address, a MAC or a name."""
 
 
 @devices.command("list")
@@ -116,3 +116,51 @@ def relearn(**values: Any) -> None:
 def name_device(new_name: str, **values: Any) -> None:
     """Give a device a name for alerts and rules. An empty NAME removes it."""
     _change(action="name", name=new_name, **values)
+
+
+@devices.command()
+@click.argument("device", required=False)
+@click.option("--load", metavar="FILE", help="Take the device's habits from this MUD file. With no DEVICE, show it.")
+@click.option("--url", metavar="URL", help="The mud-url to write: where the file will be published.")
+@from_files
+@gateway_option
+@agent_folder
+@options.detecting
+@options.reading
+@options.common
+def mud(device: str | None, load: str | None, url: str | None, gateway: str | None, **source: Any) -> None:
+    """Print a device's habits as a MUD file (RFC 8520), or take them from its maker's."""
+    from edgeids_agent.cli.locks import load_mud, write_mud
+
+    if load and source["paths"]:
+        raise click.UsageError("--load changes an agent's state, so it cannot go with --from")
+    if load:
+        load_mud(load, source["folder"], device, gateway)
+    elif device:
+        write_mud(known_devices(**source), device, gateway, url)
+    else:
+        raise click.UsageError("give a DEVICE, or --load FILE")
+
+
+@devices.command()
+@device_argument
+@click.option("--dry-run", is_flag=True, help="Only show what the lock would allow, and what it would have dropped.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@gateway_option
+@agent_folder
+@options.common
+def lock(device: str, **values: Any) -> None:
+    """Have the responders allow a device only its habits."""
+    from edgeids_agent.cli import locks
+
+    locks.lock(wanted=device, **values)
+
+
+@devices.command()
+@device_argument
+@gateway_option
+@agent_folder
+@options.common
+def unlock(**values: Any) -> None:
+    """Lift a device's lock."""
+    _change(action="unlock", **values)

@@ -98,19 +98,17 @@ def lift(what: str, state_dir: Path) -> None:
 @state_dir
 @options.common
 def pause(state_dir: Path) -> None:
-    """Lift every block, and make no more until `resume`."""
+    """Lift every block and lock, and make no more until `resume`."""
     from edgeids_agent.responders import commands
-    from edgeids_agent.responders.ledger import Ledger
 
-    Ledger(state_dir).paused = True
-    _print(commands.lift(state_dir, lambda block: True))
+    _print(commands.pause(state_dir))
 
 
 @respond.command()
 @state_dir
 @options.common
 def resume(state_dir: Path) -> None:
-    """Block again."""
+    """Block and lock again."""
     from edgeids_agent.responders.ledger import Ledger
 
     Ledger(state_dir).paused = False

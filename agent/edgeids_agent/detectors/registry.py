@@ -6,6 +6,7 @@ from edgeids_agent.detectors.arp import ArpDetector
 from edgeids_agent.detectors.beacons import BeaconDetector
 from edgeids_agent.detectors.deviations import DeviationDetector
 from edgeids_agent.detectors.dns import DnsTunnelDetector, GeneratedDomainsDetector
+from edgeids_agent.detectors.drops import DropDetector
 from edgeids_agent.detectors.flow_tunnels import FlowTunnelDetector
 from edgeids_agent.detectors.flows import FlowDetector
 from edgeids_agent.detectors.interface import Detector, DetectorContext, ModelDetector
@@ -37,6 +38,7 @@ DETECTORS: tuple[type[Detector], ...] = (
     FlowTunnelDetector,
     DeviationDetector,  # After all that can flag a flow.
     NoticeDetector,
+    DropDetector,
 )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Table
 from edgeids_streams.protocol.devices import DeviceState, port_text
+from edgeids_streams.protocol.permits import Permit
 from edgeids_streams.records import addresses
 
 HOUR = 3600
@@ -118,6 +119,7 @@ class DeviceTable(Table):
         "is_silent": np.bool_(False),
         "is_newcomer": np.bool_(False),  # It came after the site's own learning time.
         "has_begun_a_flow": np.bool_(False),
+        "is_locked": np.bool_(False),
     }
     DEFAULTS = STORED | {"unsaved": np.bool_(False)}
 
@@ -130,6 +132,7 @@ class DeviceTable(Table):
     is_silent: np.ndarray
     is_newcomer: np.ndarray
     has_begun_a_flow: np.ndarray
+    is_locked: np.ndarray
     unsaved: np.ndarray
 
 
@@ -148,6 +151,7 @@ class Device:
     inferred_address: bytes = b""  # An IPv4 address that is its own on the word of a MAC alone, with no lease.
 
     services: dict[Service, int] = field(default_factory=dict)  # To rows of the ServiceTable.
+    declared: tuple[Permit, ...] = ()  # From a MUD file, which stands in for learning.
     latest_additions: tuple[float, ...] = ()
     variety: int = 0  # A bit for each outside domain or network that has answered it, chosen by hash.
 

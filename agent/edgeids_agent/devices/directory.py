@@ -248,5 +248,5 @@ class Directory:
         may_go = (seen_for < self._limits.learning_hour) | (last_seen < now - ABANDONED_SECONDS)
         order = np.lexsort((-np.arange(len(rows)), seen_for))
         for row in rows[order[may_go[order]]][: self._limits.max_devices // EVICTED_SHARE + 1].tolist():
-            if not self.by_row[row].name:
+            if not (self.by_row[row].name or self.by_row[row].declared or self.table.is_locked[row]):
                 self.remove(self.by_row[row])

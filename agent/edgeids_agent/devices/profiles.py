@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from edgeids_agent.devices.device import (
 )
 from edgeids_agent.devices.directory import Directory
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
+from edgeids_streams.protocol.permits import NAMES_AND_TIME, Permit
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
 
@@ -44,6 +46,12 @@ class Conversation(NamedTuple):
     start: float = math.inf
     answered: bool = False
     to_group: bool = False
+
+    def is_within(self, permits: Iterable[Permit], device: Device, default_name: str = "") -> bool:
+        address = addresses.unpack(self.other)
+        name = device.name_for(self.other) or default_name
+        facts = (self.inbound, self.protocol, self.port, address, name, self.other_is_local)
+        return any(permit.covers(*facts) for permit in permits)
 
 
 class Profiles:
@@ -124,6 +132,8 @@ class Profiles:
 
     def _count_variety(self, device: Device, conversation: Conversation, domain: str, is_learning: bool) -> None:
         """A laptop that was idle while it learnt shows what it is when somebody browses."""
+        if device.declared or self._devices.is_locked[device.row]:
+            return
         if conversation.port != NTP_PORT and (is_learning or (domain and conversation.port in WEB_PORTS)):
             is_ipv4 = conversation.other.startswith(addresses.V4_PREFIX)
             network = conversation.other[12:13] if is_ipv4 else conversation.other[:3]
@@ -182,6 +192,9 @@ class Profiles:
     def _standing_once_settled(
         self, device: Device, service: Service, conversation: Conversation, is_named: bool
     ) -> Standing:
+        if device.declared:
+            is_permitted = conversation.is_within((*device.declared, *NAMES_AND_TIME), device)
+            return Standing.HABIT if is_permitted else Standing.NEW
         if service.inbound or conversation.other_is_local:
             return Standing.NEW
         if is_named:

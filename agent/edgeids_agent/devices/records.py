@@ -8,6 +8,7 @@ from edgeids_agent.devices.device import Device, Service
 from edgeids_agent.devices.presence import SiteClock
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import TrafficHour
+from edgeids_streams.protocol.permits import Permit
 
 MAX_STORED_NAMES = 32
 
@@ -29,6 +30,7 @@ class DeviceRecord(msgspec.Struct, kw_only=True):
     mac_since: float
     mac_confirmed: float
     inferred_address: bytes
+    declared: tuple[Permit, ...] = ()
     latest_additions: tuple[float, ...]
     names_since: float
     missing_domains: tuple[tuple[str, float], ...]

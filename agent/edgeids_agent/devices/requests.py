@@ -1,4 +1,4 @@
-"""What an operator can ask of a device: accept its changes, have it learn again, or name it."""
+"""What an operator can ask of a device: accept its changes, have it learn again, name it, or lock it."""
 
 import contextlib
 import math
@@ -7,10 +7,12 @@ import re
 import msgspec
 
 from edgeids_agent.devices.conversations import FIRST_HIGH_PORT
+from edgeids_agent.devices.declared import declare
 from edgeids_agent.devices.device import (
     ANY_ADDRESS,
     LOCAL_CLIENTS,
     OUTSIDE_CLIENTS,
+    SETTLED,
     Device,
     Reported,
     Service,
@@ -63,6 +65,10 @@ def carry_out(site: Site, device: Device, request: DeviceRequest) -> str:
         return _name(site, device, request.name)
     if request.action == "relearn":
         return _relearn(site, device)
+    if request.action == "declare":
+        return declare(site, device, request.permits)
+    if request.action in ("lock", "unlock"):
+        return _set_lock(site, device, request.action == "lock")
     changes = [service for service in changes_of(site, device) if _is_chosen(site, device, service, request)]
     if not changes and (request.to or request.port is not None):
         raise UserError(f"{device.label} has no such change; `edgeids devices show` lists its services")
@@ -113,7 +119,25 @@ def accept(site: Site, device: Device, service: Service) -> None:
     table.peak_sent_in_an_hour[row] = max(table.peak_sent_in_an_hour[row], table.large_upload[row])
 
 
+def check_lockable(site: Site, device: Device) -> None:
+    if not device.declared and site.status(device) != SETTLED:
+        raise UserError(
+            f"{device.label} is {site.status(device)}, so its habits are not all known; "
+            "lock it once it has settled, or after `edgeids devices mud DEVICE --load FILE`"
+        )
+
+
+def _set_lock(site: Site, device: Device, is_locked: bool) -> str:
+    if is_locked:
+        check_lockable(site, device)
+    site.directory.table.is_locked[device.row] = is_locked
+    return f"{device.label} is {'locked' if is_locked else 'unlocked'}."
+
+
 def _relearn(site: Site, device: Device) -> str:
+    if site.directory.table.is_locked[device.row]:
+        raise UserError(f"{device.label} is locked, and would be cut off with no habits; unlock it first")
+    device.declared = ()
     for service in list(device.services):
         site.profiles.remove(device, service)
     device.latest_additions = device.missing_domains = ()

@@ -166,10 +166,13 @@ class Site:
 
     def _merge(self, device: Device, target: Device) -> None:
         devices = self.directory.table
+        is_locked = devices.is_locked[device.row] or devices.is_locked[target.row]
         if devices.first_seen[device.row] < devices.first_seen[target.row]:
             for column in devices.STORED:
                 getattr(devices, column)[target.row] = getattr(devices, column)[device.row]
+        devices.is_locked[target.row] = is_locked
         self.profiles.move(device, target)
+        target.declared = target.declared or device.declared
         target.name = target.name or device.name
         target.variety |= device.variety
         target.names_since = min(target.names_since, device.names_since)

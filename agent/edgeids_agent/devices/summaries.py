@@ -43,6 +43,7 @@ def summarize(site: Site, device: Device, stays_on_gateway: bool = False) -> Dev
         first_seen=float(table.first_seen[device.row]) if has_flows else 0,
         last_seen=float(table.last_seen[device.row]) if has_flows else 0,
         settles_at=float(table.settles_at[device.row]) if state == LEARNING and has_flows else None,
+        locked=bool(table.is_locked[device.row]),
         silent=bool(table.is_silent[device.row]),
         services=services,
         services_left_out=len(device.services) - len(services),

@@ -22,6 +22,14 @@ def lift(folder: Path, matches: Callable[[Block], object]) -> Iterator[str]:
         yield "The responder is not running, so switches keep these rules until they expire or it starts."
 
 
+def pause(folder: Path) -> Iterator[str]:
+    ledger = Ledger(folder)
+    ledger.paused = True
+    if ledger.enforcer == Nftables.kind:
+        Nftables().apply_locks([], {}, 0)
+    yield from lift(folder, lambda block: True)
+
+
 def describe(folder: Path) -> Iterator[str]:
     """A line on the mode, and one for each block. A block that is not known to be in force says so first."""
     ledger = Ledger(folder)

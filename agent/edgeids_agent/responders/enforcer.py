@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from edgeids_agent.locks.link import Drop, Lock
 from edgeids_agent.responders.blocks import Block, Match
 from edgeids_agent.responders.gateways import Gateway
 
@@ -14,8 +15,16 @@ class Inspection:
     dropped: dict[Match, int] = field(default_factory=dict)  # Each rule's packets since the last inspection.
 
 
-class Enforcer(Protocol):
-    """Both methods raise UserError if the firewall cannot be used."""
+class LockEnforcer(Protocol):
+    def apply_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway], seconds: float) -> None:
+        """Makes these locks, and no others, be in force for that long."""
+
+    def inspect_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway]) -> tuple[dict[str, str], list[Drop]]:
+        """By each lock's key, why it is not in force or nothing if it is; and what was dropped since the last call."""
+
+
+class Enforcer(LockEnforcer, Protocol):
+    """Every method raises UserError if the firewall cannot be used."""
 
     kind: str
     shields_own_services: bool  # Whether it keeps this machine's essential ports open to blocked hosts.

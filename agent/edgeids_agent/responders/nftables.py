@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from edgeids_agent.locks.link import Drop, Lock
+from edgeids_agent.responders import lock_nftables
 from edgeids_agent.responders.blocks import Block, Match, rule_ends
 from edgeids_agent.responders.enforcer import Inspection, newly_dropped
 from edgeids_agent.responders.gateways import Gateway
@@ -34,18 +36,30 @@ class Nftables:
 
     def __init__(self) -> None:
         self._counters: dict[Match, int] = {}
+        self._noted_drops: set[Drop] = set()
 
     def apply(self, blocks: list[Block], gateways: Mapping[str, Gateway]) -> None:
         _nft("--file", "-", script=script(blocks, time.time()))
         self._counters = {}
 
     def inspect(self, blocks: list[Block], gateways: Mapping[str, Gateway]) -> Inspection:
-        listing = _nft("--json", "--numeric", "list", "table", TABLE) if TABLE in _table_names() else "{}"
-        counters = rules_in_force(msgspec.json.decode(listing).get("nftables", []))
+        counters = rules_in_force(_listing(TABLE))
         dropped = newly_dropped(counters, self._counters)
         self._counters = counters
         missing = [block for block in blocks if not block.rules <= counters.keys()]
         return Inspection(dict.fromkeys(missing, "the firewall has no such rule"), dropped)
+
+    def apply_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway], seconds: float) -> None:
+        _nft("--file", "-", script=lock_nftables.script(locks, seconds))
+        self._noted_drops = set()
+
+    def inspect_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway]) -> tuple[dict[str, str], list[Drop]]:
+        listing = _listing(lock_nftables.TABLE)
+        locked = lock_nftables.locked_addresses(listing)
+        drops = [drop for drop in lock_nftables.drops(listing) if drop not in self._noted_drops]
+        self._noted_drops.update(drops)
+        faults = {lock.key: "" if locked >= set(lock.addresses) else "the firewall has no such rule" for lock in locks}
+        return faults, drops
 
 
 def script(blocks: list[Block], now: float) -> str:
@@ -97,8 +111,11 @@ def rules_in_force(listing: list[dict[str, Any]]) -> dict[Match, int]:
     return counters
 
 
-def _table_names() -> list[str]:
-    return [line.removeprefix("table ") for line in _nft("list", "tables").splitlines()]
+def _listing(table: str) -> list[dict[str, Any]]:
+    if f"table {table}" not in _nft("list", "tables").splitlines():
+        return []
+    listing: list[dict[str, Any]] = msgspec.json.decode(_nft("--json", "--numeric", "list", "table", table))["nftables"]
+    return listing
 
 
 def _nft(*arguments: str, script: str = "") -> str:

@@ -1,4 +1,4 @@
-"""Enforces blocks as timed OpenFlow 1.3 drop rules.
+"""Enforces blocks and locks as timed OpenFlow 1.3 rules.
 
 This module is an os-ken application. Loaded by another manager, it takes its settings from EDGEIDS_*
 variables, of which EDGEIDS_CONFIG names a TOML file.
@@ -6,10 +6,11 @@ variables, of which EDGEIDS_CONFIG names a TOML file.
 
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from edgeids_agent.locks.link import MAX_DROPS, Drop, Lock
 from edgeids_agent.responders.blocks import Block, rule_ends
 from edgeids_agent.responders.enforcer import Inspection
 from edgeids_agent.responders.forwarding import local_bridge, reason_to_leave_alone
@@ -26,7 +27,8 @@ try:
     from os_ken.controller.handler import DEAD_DISPATCHER, MAIN_DISPATCHER, set_ev_cls
     from os_ken.ofproto import ofproto_v1_3 as ofp
 
-    from edgeids_agent.responders.switch import Switch
+    from edgeids_agent.responders import lock_rules
+    from edgeids_agent.responders.switch import LOCK_COOKIE, Switch
 except ImportError:
     raise missing_extra("sdn", "The OpenFlow responder") from None
 
@@ -47,6 +49,7 @@ class Blocker(app_manager.OSKenApp):
         self._switch_connected = threading.Event()
         self._switches: dict[Any, Switch] = {}
         self._blocks: list[Block] = []
+        self._drops: deque[Drop] = deque(maxlen=MAX_DROPS)
         self._gateways: Mapping[str, Gateway] = {}
 
     def start(self) -> None:
@@ -74,8 +77,23 @@ class Blocker(app_manager.OSKenApp):
         dropped: Counter[Any] = Counter()
         for rules in found.values():
             dropped.update(rules or {})
-        causes = {block: _why_missing(block, gateways.get(block.gateway), found) for block in blocks}
+        causes = {}
+        for block in blocks:
+            faults = {switch: _block_fault(block, switch, rules) for switch, rules in found.items()}
+            causes[block] = _why_missing(gateways.get(block.gateway), faults)
         return Inspection({block: cause for block, cause in causes.items() if cause}, dropped)
+
+    def apply_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway], seconds: float) -> None:
+        with self._sending:
+            for switch in list(self._switches.values()):
+                own = [lock for lock in locks if gateways[lock.gateway].has_switch(switch.id)]
+                switch.install_locks(lock_rules.rules_for(own), seconds)
+
+    def inspect_locks(self, locks: list[Lock], gateways: Mapping[str, Gateway]) -> tuple[dict[str, str], list[Drop]]:
+        with self._sending:
+            faults = {switch: switch.why_locks_are_missing() for switch in list(self._switches.values())}
+        drops = dict.fromkeys(self._drops.popleft() for _ in range(len(self._drops)))
+        return {lock.key: _why_missing(gateways[lock.gateway], faults) for lock in locks}, list(drops)
 
     def _install(self, switch: Switch) -> None:
         gateways = {name for name, gateway in self._gateways.items() if gateway.has_switch(switch.id)}
@@ -138,30 +156,31 @@ class Blocker(app_manager.OSKenApp):
         if switch := self._switches.get(event.msg.datapath):
             switch.take_reply(event.msg)
 
+    @set_ev_cls(ofp_event.EventOFPPacketIn, MAIN_DISPATCHER)
+    def _on_packet(self, event: Any) -> None:
+        if event.msg.cookie == LOCK_COOKIE and (drop := lock_rules.drop_in(event.msg.data)):
+            self._drops.append(drop)
+
     @set_ev_cls(ofp_event.EventOFPErrorMsg, MAIN_DISPATCHER)
     def _on_error(self, event: Any) -> None:
         if switch := self._switches.get(event.msg.datapath):
             switch.last_error = ofp.ofp_error_code_to_str(event.msg.type, event.msg.code)
 
 
-def _why_missing(block: Block, gateway: Gateway | None, found: Mapping[Switch, Mapping[Any, int] | None]) -> str:
-    """Empty if the block is on each of its gateway's switches."""
+def _why_missing(gateway: Gateway | None, faults: Mapping[Switch, str]) -> str:
+    """Takes each connected switch's own fault, if any. Empty if a rule is on all of its gateway's switches."""
     if gateway is None:
-        return f"{block.gateway} is no longer a gateway to obey"
-    switches = [switch for switch in found if gateway.has_switch(switch.id)]
+        return "its gateway is no longer one to obey"
+    switches = [switch for switch in faults if gateway.has_switch(switch.id)]
     if absent := gateway.switches - {switch.id for switch in switches}:
         return f"switch {min(absent):016x} is not connected"
-    if not switches:
-        return "no switch is connected"
-    for switch in switches:
-        rules = found[switch]
-        if rules is None:
-            return f"{switch} does not answer"
-        if not block.rules <= rules.keys():
-            return f"{switch} has no such rule" + (
-                f"; its last error: {switch.last_error}" if switch.last_error else ""
-            )
-    return ""
+    return max((faults[switch] for switch in switches), default="no switch is connected")
+
+
+def _block_fault(block: Block, switch: Switch, rules: Mapping[Any, int] | None) -> str:
+    if rules is None:
+        return f"{switch} does not answer"
+    return "" if block.rules <= rules.keys() else switch.lacks_rule()
 
 
 def start_controller(host: str, port: int, apps: Sequence[str], tls: dict[str, str | None], forwarding: str) -> Blocker:

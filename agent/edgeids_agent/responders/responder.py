@@ -10,12 +10,14 @@ from edgeids_agent.detectors.registry import class_names
 from edgeids_agent.devices import networks
 from edgeids_agent.devices.leases import Leases
 from edgeids_agent.incidents.allowlist import AllowList
+from edgeids_agent.options import default_state
 from edgeids_agent.responders.blocks import Block
 from edgeids_agent.responders.enforcement import Enforcement
 from edgeids_agent.responders.enforcer import Enforcer
 from edgeids_agent.responders.fleet_link import FleetLink
 from edgeids_agent.responders.gateways import Gateway
 from edgeids_agent.responders.ledger import Ledger
+from edgeids_agent.responders.lock_enforcement import LockEnforcement
 from edgeids_agent.responders.policy import Policy, Refusal, StaleAlert
 from edgeids_agent.responders.protection import Protection
 from edgeids_agent.responders.settings import ResponderSettings
@@ -48,7 +50,7 @@ class _LineReader(Reader):
 
 class Responder:
     def __init__(self, settings: ResponderSettings, enforcer: Enforcer) -> None:
-        if not (settings.broker.url or settings.source):
+        if not (settings.broker.url or settings.source or settings.agent_dir):
             raise UserError("a responder needs a --broker, or the agent's alert file as its --source")
         self._settings = settings
         self._problems = Problems()
@@ -72,6 +74,14 @@ class Responder:
         self._ledger = Ledger(settings.state_dir, create=True)
         self._fleet = FleetLink(settings, enforcer.kind, self._ledger, self._policy.allowed, self._problems)
         self._enforcement = self._start_enforcement(enforcer)
+        self._locks = LockEnforcement(
+            enforcer if settings.enforce else None,
+            enforcer.kind,
+            settings.agent_dir or default_state(f"agent-{settings.name}"),
+            self._ledger,
+            self._gateways,
+            self._problems,
+        )
         self._closers = self._listen(enforcer.kind)
 
     def _start_enforcement(self, enforcer: Enforcer) -> Enforcement | None:
@@ -118,6 +128,7 @@ class Responder:
                 self._review()
             if self._enforcement:
                 self._enforcement.step()
+            self._locks.step()
             for delivery in deliveries:
                 if delivery.done:
                     delivery.done()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 class ResponderSettings(Struct, frozen=True, kw_only=True):
     broker: "BrokerSettings"
     source: str | None
+    agent_dir: Path | None
     name: str
     group: str
     trust: Sequence[str]
@@ -39,6 +40,11 @@ state_dir = options.state_dir("responder")
 responding = options.together(
     setting("--enforce", is_flag=True, help="Really block. Without it, blocks are only logged."),
     setting("--source", metavar="FILE", help="The local agent's alert file, in place of a broker or beside it."),
+    setting(
+        "--agent-dir",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The local agent's --state-dir, to enforce its locks. By default, that of an agent with this --name.",
+    ),
     options.name,
     options.group,
     setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its allow-list and lifts."),

@@ -8,6 +8,7 @@ from typing import Any
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
+from edgeids_agent.responders import lock_rules
 from edgeids_agent.responders.blocks import Match
 from edgeids_agent.responders.enforcer import newly_dropped
 from edgeids_streams.records import addresses
@@ -15,13 +16,12 @@ from edgeids_streams.records.flows import SCTP, TCP, UDP
 
 BLOCK_COOKIE = 0xED6E1D5000000000
 FORWARDING_COOKIE = BLOCK_COOKIE + 1
+LOCK_COOKIE = BLOCK_COOKIE + 2
 _WHOLE_COOKIE = 2**64 - 1
 _OUR_COOKIES = _WHOLE_COOKIE - 0xFFFFFFFF
 BLOCK_PRIORITY = 65000  # A rule that names a protocol has one more, so that it counts its own packets.
 MAX_TIMEOUT_SECONDS = 65535
 REPLY_SECONDS = 2
-ETHERTYPE_IPV4 = 0x0800
-ETHERTYPE_IPV6 = 0x86DD
 _PORT_FIELDS = {TCP: "tcp_dst", UDP: "udp_dst", SCTP: "sctp_dst"}
 
 
@@ -36,6 +36,7 @@ class Switch:
         self._parser = datapath.ofproto_parser
         self._installed: dict[Match, float] = {}
         self._counters: dict[Match, int] = {}
+        self._lock_rules: set[lock_rules.Rule] | None = None  # None while it may hold an earlier run's.
         self._request: Any = None
         self._reply: list[Any] = []
         self._replied = threading.Event()
@@ -51,6 +52,36 @@ class Switch:
             seconds = min(max(math.ceil(until - time.time()), 1), MAX_TIMEOUT_SECONDS)
             self._change_block(ofp.OFPFC_ADD, match, hard_timeout=seconds)
         self._installed = dict(wanted)
+
+    def install_locks(self, wanted: set[lock_rules.Rule], seconds: float) -> None:
+        """Only the rules in table 0 expire. They come last and go first, so no packet meets half of a lock."""
+        if self._lock_rules is None:
+            self._change(ofp.OFPFC_DELETE, LOCK_COOKIE, table_id=ofp.OFPTT_ALL)
+        installed = self._lock_rules or set()
+        if wanted and not installed:
+            self._datapath.send_msg(lock_rules.meter(self._datapath, ofp.OFPMC_DELETE))
+            self._datapath.send_msg(lock_rules.meter(self._datapath, ofp.OFPMC_ADD))
+        detours = {rule for rule in wanted if rule.table == 0}
+        for rule in sorted(wanted - installed - detours, key=lambda rule: -rule.priority):
+            self._change_lock_rule(ofp.OFPFC_ADD, rule)
+        for rule in detours:
+            self._change_lock_rule(ofp.OFPFC_ADD, rule, hard_timeout=max(math.ceil(seconds), 1))
+        for rule in sorted(installed - wanted, key=lambda rule: (rule.table, rule.priority)):
+            self._change_lock_rule(ofp.OFPFC_DELETE_STRICT, rule)
+        self._lock_rules = wanted
+
+    def why_locks_are_missing(self) -> str:
+        """Nothing if it has every rule that it was given. Otherwise the next `install_locks` begins afresh."""
+        rules = self._read_rules(LOCK_COOKIE, _WHOLE_COOKIE)
+        if rules is None:
+            return f"{self} does not answer"
+        if self._lock_rules is not None and len(rules) == len(self._lock_rules):
+            return ""
+        self._lock_rules = None
+        return self.lacks_rule()
+
+    def lacks_rule(self) -> str:
+        return f"{self} has no such rule" + (f"; its last error: {self.last_error}" if self.last_error else "")
 
     def forward_normally(self) -> None:
         """Adds the lowest rule, which hands packets to the switch's own MAC learning."""
@@ -96,6 +127,12 @@ class Switch:
         priority = BLOCK_PRIORITY if match.proto is None else BLOCK_PRIORITY + 1
         self._change(command, BLOCK_COOKIE, priority=priority, match=self._parser.OFPMatch(**_fields(match)), **fields)
 
+    def _change_lock_rule(self, command: int, rule: lock_rules.Rule, **fields: Any) -> None:
+        match = self._parser.OFPMatch(**dict(rule.match))
+        instructions = lock_rules.instructions(rule.action) if command == ofp.OFPFC_ADD else []
+        place = {"table_id": rule.table, "priority": rule.priority}
+        self._change(command, LOCK_COOKIE, match=match, instructions=instructions, **place, **fields)
+
     def _change(self, command: int, cookie: int, **fields: Any) -> None:
         change = self._parser.OFPFlowMod(
             self._datapath,
@@ -113,7 +150,7 @@ class Switch:
 def _fields(match: Match) -> dict[str, Any]:
     family = "ipv6" if match.is_ipv6 else "ipv4"
     fields = {
-        "eth_type": ETHERTYPE_IPV6 if match.is_ipv6 else ETHERTYPE_IPV4,
+        "eth_type": lock_rules.ETHERTYPES[6 if match.is_ipv6 else 4],
         f"{family}_src": match.src,
         f"{family}_dst": match.dst,
         "ip_proto": match.proto,
@@ -124,7 +161,7 @@ def _fields(match: Match) -> dict[str, Any]:
 
 
 def _match(fields: Any) -> Match:
-    family = "ipv6" if fields["eth_type"] == ETHERTYPE_IPV6 else "ipv4"
+    family = "ipv6" if fields["eth_type"] == lock_rules.ETHERTYPES[6] else "ipv4"
     dst = fields.get(f"{family}_dst")
     protocol = fields.get("ip_proto")
     return Match(

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from edgeids_streams.protocol.alert import protocol_name
 from edgeids_streams.protocol.fields import Count, Text
+from edgeids_streams.protocol.permits import MAX_PERMITS, Permit
 from edgeids_streams.records.flows import SCTP, TCP, UDP
 
 MAX_DEVICES = 100  # In one report.
@@ -82,6 +83,7 @@ class DeviceSummary(Struct, kw_only=True):
     last_seen: Time
     settles_at: Time | None = None  # While it learns: when it will settle, if no more services appear.
     silent: bool = False
+    locked: bool = False  # By the operator. A health alert says if no responder enforces it.
     services: Services = []  # Changes come first, and then the busiest.
     services_left_out: Count = 0
     traffic: Annotated[list[TrafficHour], Meta(max_length=MAX_HOURS)] = []  # Recent hours with any, the oldest first.
@@ -116,9 +118,10 @@ class DeviceReport(Struct, kw_only=True):
 class DeviceRequest(Struct, kw_only=True):
     """`accept` takes all of the device's changes, or those that `to` and `port` choose. An empty `name` removes it."""
 
-    action: Literal["accept", "relearn", "name"]
+    action: Literal["accept", "relearn", "name", "declare", "lock", "unlock"]
     device: Text  # An address, a MAC or a name.
     gateway: Text | None = None
     name: Text = ""
     to: Text | None = None
     port: ServicePort | None = None
+    permits: Annotated[tuple[Permit, ...], Meta(max_length=MAX_PERMITS)] = ()  # For `declare`, from a MUD file.
