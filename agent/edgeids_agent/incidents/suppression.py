@@ -134,7 +134,7 @@ class Suppression:
         return bool(on_this_device[0] or self._corrections.excuses(class_name, service)[0])
 
     def use_model(self, scorer: Scorer) -> None:
-        self._corrections = CorrectionTable(entries_of(scorer.bundle))
+        self._corrections = CorrectionTable(entries_of(scorer.bundle), scorer.manifest.classes)
 
     def correct(self, scored: ScoredRows, domain_of: DomainOf) -> None:
         """Applies the model's corrections to the flow model's verdicts."""

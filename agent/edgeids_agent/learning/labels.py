@@ -1,6 +1,7 @@
 """Works out what an operator's label is about, and then acts on it: it suppresses, retracts and answers with rows."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -57,7 +58,7 @@ class Corrections:
     def subject_of(self, label: Label, gateways: Sequence[str]) -> Subject:
         """Changes nothing. Raises UserError or ValueError if the label is about nothing that this agent knows."""
         classes = self._pipeline.scorer.manifest.classes
-        if label.host and label.label in LOOKUP_CLASSES and self._pipeline.scorer.manifest.kind == "flows":
+        if label.host and label.label in LOOKUP_CLASSES and label.label not in classes:
             host = addresses.canonical(label.host)
             missed = missed_lookups.choose(self._recent.companions, label, host, gateways)
             return Subject(gateway="", host=host, **missed._asdict())
@@ -111,7 +112,7 @@ class Corrections:
             if found := conversations.conversations_of(self._recent, self._devices.site(gateway), gateway, host, label):
                 break
         else:
-            raise UserError(f"the agent holds no flows from {host} in that time")
+            raise UserError(self._why_no_flows(host, gateways))
         subject = Subject(gateway=gateway, host=host)
         conversations.leave_out_unnamed(found, label)
         if all(conversation.left_out for conversation in found):
@@ -123,6 +124,13 @@ class Corrections:
         chosen_first = sorted(found, key=lambda conversation: bool(conversation.left_out))
         subject.conversations = [conversation.summary() for conversation in chosen_first[:MAX_CONVERSATIONS]]
         return subject
+
+    def _why_no_flows(self, host: str, gateways: Sequence[str]) -> str:
+        for gateway in gateways:
+            if len(rows := self._recent.of_host(gateway, host)):
+                first, last = (_utc(self._recent["end"][row]) for row in (rows[0], rows[-1]))
+                return f"the agent holds no flows from {host} in that time, only from {first} to {last}"
+        return f"the agent holds no flows from {host} at all; it keeps only the latest that each host began"
 
     def _add_false_alarms(self, subject: Subject, label: Label, found: list[HostConversation]) -> None:
         named = {(it.destination, it.protocol_and_port) for it in found if not it.left_out}
@@ -141,7 +149,7 @@ class Corrections:
         rows = self._rows_of(found)
         flagged = rows[self._recent["label"][rows] > 0]
         if len(flagged):
-            behaviours = scopes.behaviours_of(scopes.scopes_of_rows(self._recent, flagged))
+            behaviours = scopes.behaviours_of(self._scopes_of(flagged))
             subject.keys += behaviour_keys(subject.gateway, subject.host, behaviours)
             for conversation in found:
                 if not self._recent["label"][conversation.rows].any():
@@ -187,11 +195,18 @@ class Corrections:
         rows = np.concatenate([conversation.rows for conversation in found if not conversation.left_out])
         return rows[self._recent["end"][rows].argsort(kind="stable")]
 
+    def _scopes_of(self, rows: np.ndarray) -> list[Scope]:
+        return scopes.scopes_of_rows(self._recent, rows, self._pipeline.scorer.manifest.classes)
+
     def _add_rows(self, subject: Subject, rows: np.ndarray, word: str) -> None:
         kept = _spread(np.arange(len(rows)), MAX_ROWS)
         subject.rows = self._recent.features(rows[kept]).to_message([word] * len(kept))
-        if all_scopes := scopes.scopes_of_rows(self._recent, rows):
+        if all_scopes := self._scopes_of(rows):
             subject.scopes = [all_scopes[at] for at in kept.tolist()]
+
+
+def _utc(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _spread(rows: np.ndarray, count: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from edgeids_models.inference.corrections import ANOMALY, address_digests, domai
 from edgeids_streams.protocol.alert import ExampleFlow
 from edgeids_streams.protocol.messages import Scope
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import FLOW_CLASSES, split_protocol_and_port
+from edgeids_streams.records.flows import split_protocol_and_port
 
 MAX_FEW = 4  # More ports or targets than this are "many", and the behaviour is taken to have any.
 _OVER_PORTS = ("scan", "flood")  # The classes in which one behaviour can cover many ports,
@@ -57,13 +57,14 @@ def scopes_of_incident(incident: Incident, flows: Sequence[ExampleFlow], domain_
     return [_with_spread(scope, many_targets and not incident.about_victim, many_ports) for scope in scopes]
 
 
-def scopes_of_rows(recent: RecentRows, rows: np.ndarray) -> list[Scope]:
+def scopes_of_rows(recent: RecentRows, rows: np.ndarray, class_names: Sequence[str]) -> list[Scope]:
     """None at all if any row is from before destinations were kept."""
     services = recent.services(rows)
     if not services.protocol_and_port.all():
         return []
     everything = np.arange(len(rows))
-    classes = np.array(("", *FLOW_CLASSES[1:]), object)[recent["label"][rows]]
+    # An earlier model, which may have had more classes, gave some of the labels.
+    classes = np.array(("", *class_names[1:], ""), object).take(recent["label"][rows], mode="clip")
     classes[recent["novel"][rows]] = ANOMALY
     columns = (services.protocol_and_port, services.addresses(everything), services.domains(everything), classes)
     scopes = [

@@ -62,7 +62,8 @@ def _flagged(recent: RecentRows, rows: np.ndarray, scorer: Scorer) -> tuple[np.n
     verdicts = scorer(features)
     corrected = np.zeros(len(rows), bool)
     if recent.has_flows and (entries := entries_of(scorer.bundle)):
-        corrected[CorrectionTable(entries).correct(verdicts, features, recent.services(rows))] = True
+        table = CorrectionTable(entries, scorer.manifest.classes)
+        corrected[table.correct(verdicts, features, recent.services(rows))] = True
     return verdicts.label > 0, corrected
 
 

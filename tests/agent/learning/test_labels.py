@@ -61,7 +61,7 @@ def test_a_sweep_stays_quiet_on_its_port_and_a_port_scan_at_its_target(fleet):
 
 def test_two_labels_on_one_behaviour_are_revoked_separately(fleet):
     gateway = fleet.add()
-    alerts = [*gateway.play(calling_home()), *gateway.play(calling_home())]
+    alerts = [gateway.play(calling_home())[0] for _ in range(2)]
     first, second = (fleet.label("benign", alert) for alert in alerts)
     undo.revoke(fleet.store, second)
     fleet.exchange()
@@ -111,6 +111,14 @@ def test_when_the_attack_cannot_be_told_from_habits_the_operator_is_asked(fleet)
     label = fleet.progress(fleet.label("command-and-control", agent="gw", host=SENSOR))
     assert label["state"] == "unanswered"
     assert "--to or --port" in label["note"] and SERVER in label["note"]
+
+
+def test_a_wrong_host_and_a_wrong_time_are_told_apart(fleet):
+    fleet.add().play(mqtt(count=2))
+    wrong_host = fleet.label("Scan", agent="gw", host=BOT)
+    wrong_time = fleet.label("scan", agent="gw", host=SENSOR, since="1h")
+    assert f"no flows from {BOT} at all" in fleet.progress(wrong_host)["note"]
+    assert "only from 2023-11-14T22:13:20Z to 2023-11-14T22:14:20Z" in fleet.progress(wrong_time)["note"]
 
 
 def test_feedback_for_a_label_holds_no_address(fleet):

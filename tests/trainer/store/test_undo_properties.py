@@ -1,13 +1,14 @@
 """Whatever an operator does, and whatever fails, agents end up following the labels that stand."""
 
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
@@ -164,9 +165,17 @@ class Operator(RuleBasedStateMachine):
         assert labels_inside(self.gateway.pipeline.scorer.bundle) == self.standing & self.learnable
         assert self.gateway.suppression.standing == self.standing & self.false_alarms.keys()
         for label_id in self.given:
-            expected = "learnt" if label_id in self.learnable else "rejected"
-            expected = "rolled back" if label_id in self.rolled_back else expected
-            assert self.fleet.state(label_id) == ("revoked" if label_id in self.revoked else expected)
+            assert self.fleet.state(label_id) == self.expected_state(label_id)
+
+    def expected_state(self, label_id):
+        if label_id in self.revoked:
+            return "revoked"
+        if label_id in self.rolled_back:
+            return "rolled back"
+        if label_id not in self.learnable:
+            return "rejected"
+        # The stand-in changes no weights, so the model stays wrong about a missed attack's rows.
+        return "learnt" if label_id in self.false_alarms else "partly learnt"
 
     @invariant()
     def the_current_model_holds_no_withdrawn_label(self):
@@ -196,4 +205,7 @@ def quick(monkeypatch):
 
 
 def test_agents_follow_the_labels_that_stand():
-    run_state_machine_as_test(Operator, settings=settings(max_examples=20, stateful_step_count=30))
+    long = bool(os.environ.get("EDGEIDS_LONG_TESTS"))
+    phases = [Phase.generate, Phase.shrink] if long else [Phase.generate]  # Shrinking a failure takes minutes.
+    chosen = settings(max_examples=300 if long else 20, stateful_step_count=30, phases=phases)
+    run_state_machine_as_test(Operator, settings=chosen)

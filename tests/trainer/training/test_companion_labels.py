@@ -13,6 +13,7 @@ from edgeids_trainer.fleet import staging
 from edgeids_trainer.store import samples, undo, versions
 from tests.agent.detectors.quiet_traffic import CAMERA, TXT, check_ins, encoded_names, lookups, pieces
 
+SRV = 33
 OTHER = "192.168.1.88"
 BUILTIN = Bundle.load("builtin")
 NO_FLOW_MODEL = BUILTIN.changed(threshold=1.1, novelty_threshold=None)
@@ -38,6 +39,14 @@ def hashes(host, domain, seed=0):
     """What a CDN's names look like, so no tunnel to the built-in model."""
     rng = random.Random(seed)
     return lookups([f"{rng.randbytes(16).hex()}.img.{domain}" for _ in range(100)], gap=20, client=host)
+
+
+def words(host, domain):
+    """A tunnel that spells its data in words, which the built-in model has never seen."""
+    rng = random.Random(domain)
+    vocabulary = "river stone window garden yellow market silver animal bridge winter letter forest".split()
+    names = [f"{'-'.join(rng.choices(vocabulary, k=5))}.{domain}" for _ in range(100)]
+    return lookups(names, gap=120, client=host, query_type=SRV)
 
 
 def test_a_false_beacon_is_cured_on_other_devices_for_its_own_server_only(fleet, gateway):
@@ -113,3 +122,14 @@ def test_an_agent_declines_a_companion_that_would_flag_its_ordinary_rows(fleet, 
 def test_a_blind_companion_fails_its_trial():
     blind = BUILTIN.with_companion(BEACONS, BUILTIN.companion(BEACONS).changed(threshold=1.1))
     assert "its beacons model detects 0%" in staging.objection_from_simulation(blind, BUILTIN)
+
+
+def test_a_missed_tunnel_trains_its_companion_and_a_revocation_takes_it_out(fleet, gateway):
+    assert not gateway.take(words(CAMERA, "slowpipe.net"))
+    label_id = fleet.label("dns-tunnel", agent="gw", host=CAMERA)
+    fleet.settle()
+    assert fleet.state(label_id) == "learnt", fleet.progress(label_id)["note"]
+    assert gateway.take(words(OTHER, "secondpipe.net")) and not gateway.take(hashes(OTHER, "mediacdn.com"))
+    undo.revoke(fleet.store, label_id)
+    fleet.exchange()
+    assert not gateway.take(words(OTHER, "thirdpipe.net"))

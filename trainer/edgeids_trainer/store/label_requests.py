@@ -12,6 +12,7 @@ from edgeids_streams.protocol.commands import Preview
 from edgeids_streams.protocol.messages import RIGHT, Conversation, Label
 from edgeids_streams.protocol.topics import checked_name
 from edgeids_streams.records import addresses
+from edgeids_streams.records.class_names import class_key
 from edgeids_streams.records.flows import BENIGN
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.store import agents, commands, connection, labels, moments, undo, versions
@@ -148,8 +149,10 @@ def _classes(store: Store) -> tuple[str, ...]:
 
 def _class_name(store: Store, word: str, *more: str) -> str:
     choices = (*_classes(store), *more)
-    name = word if word in choices else _SYNONYMS.get(word.lower(), word.lower())
-    if name not in choices:
+    spellings = {class_key(choice): choice for choice in choices}
+    key = class_key(word)
+    name = spellings.get(key) or spellings.get(_SYNONYMS.get(key, ""))
+    if name is None:
         raise UserError(f"{word!r} is no label here; use one of {', '.join(choices)}")
     return name
 

@@ -142,7 +142,8 @@ def _benign_entry(correction: Correction, scope: Scope) -> Entry | None:
     port = scope.protocol_and_port
     if scope.flagged_as == DNS_TUNNEL:  # Its address is the resolver's, which every name shares.
         return replace(entry, protocol_and_port=port, domain=scope.domain) if scope.domain else None
-    if scope.flagged_as not in (SCAN, FLOOD, BRUTE_FORCE, COMMAND_AND_CONTROL, ANOMALY):
+    is_flow_verdict = correction.has_flow_rows and bool(scope.flagged_as)  # Perhaps of a site's own class.
+    if not is_flow_verdict and scope.flagged_as not in (SCAN, FLOOD, BRUTE_FORCE, COMMAND_AND_CONTROL, ANOMALY):
         return None  # It is a fact about one device, such as a deviation, and no model's verdict.
     # Only a flow's rows give limits, and with none an entry for a whole port would excuse everything on it.
     if not (correction.everywhere and correction.has_flow_rows):

@@ -8,7 +8,7 @@ from edgeids_models.features.matrix import Features
 from edgeids_models.inference.corrections import CorrectionTable, Services
 from edgeids_models.inference.scorer import Verdicts
 from edgeids_streams.protocol.messages import RIGHT
-from edgeids_streams.records.flows import BENIGN, FLOW_CLASSES
+from edgeids_streams.records.flows import BENIGN
 from edgeids_trainer.training.corrections import ATTACK_MARGIN, REPLAYED, Correction
 from edgeids_trainer.training.probes import resembles
 
@@ -34,18 +34,17 @@ def _hides(false_alarm: Correction, attack: Correction) -> bool:
     if not any(None in ports or scope.protocol_and_port in ports for scope in attack.scopes):
         return False
     count = len(attack.scopes)
-    table = CorrectionTable(false_alarm.reach.entries)
+    class_names = list(dict.fromkeys([BENIGN, *attack.rows.labels]))
+    table = CorrectionTable(false_alarm.reach.entries, class_names)
     services = Services.of_scopes(attack.scopes)
     if not attack.has_flow_rows:
         classes = np.array([scope.flagged_as for scope in attack.scopes], object)
         return bool(table.excuses(classes, services).sum() > count / 2)
-    if not set(attack.rows.labels) <= set(FLOW_CLASSES):
-        return False
     as_labelled = Verdicts(
-        label=np.array([FLOW_CLASSES.index(name) for name in attack.rows.labels]),
+        label=np.array([class_names.index(name) for name in attack.rows.labels]),
         score=np.ones(count),
         novel=np.zeros(count, bool),
-        probabilities=np.zeros((len(FLOW_CLASSES), count)),
+        probabilities=np.zeros((len(class_names), count)),
     )
     return len(table.correct(as_labelled, attack.features, services)) > count / 2
 

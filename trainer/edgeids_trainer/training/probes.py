@@ -69,7 +69,7 @@ class Model:
     def __init__(self, bundle: Bundle) -> None:
         self.bundle = bundle
         self.scorer = Scorer(bundle)
-        self._corrections = CorrectionTable(entries_of(bundle))
+        self._corrections = CorrectionTable(entries_of(bundle), bundle.manifest.classes)
 
     def takes(self, features: Features) -> bool:
         return set(self.bundle.manifest.encoder.schema) <= {*features.names, *features.categoricals}
