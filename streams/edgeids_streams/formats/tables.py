@@ -15,6 +15,7 @@ from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.errors import UserError
 
 MAX_COLUMNS = 1000
+TYPED_ROWS = 2000  # That decide whether a column is numbers or text.
 _MIN_FILLED_ONE_IN = 10  # A row with only one cell in so many filled is a total or a note, and no record.
 
 NSL_KDD = """duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins
@@ -39,19 +40,19 @@ _SCALED_NUMBER = re.compile(r"([\d.,]+) ?([kKMGT])")
 _MULTIPLES = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 
 
-def _number(cell: str, decimal: str) -> float:
+def number(cell: str, decimal: str = ".") -> float:
     """nfdump, and so the tables made with it, shortens large numbers to `2.1 M`."""
     if scaled := _SCALED_NUMBER.fullmatch(cell):
         return values.number(scaled[1], decimal) * _MULTIPLES[scaled[2].upper()]
     return values.number(cell, decimal)
 
 
-def _is_categorical(cells: Sequence[object], decimal: str) -> bool:
+def is_categorical(cells: Sequence[object], decimal: str = ".") -> bool:
     numbers = 0
     strings = 0
-    for cell in map(values.text, cells[:2000]):
+    for cell in map(values.text, cells[:TYPED_ROWS]):
         try:
-            numbers += not np.isnan(_number(cell, decimal))
+            numbers += not np.isnan(number(cell, decimal))
         except ValueError:
             strings += 1
     return strings > numbers
@@ -63,7 +64,7 @@ def not_flows(headings: list[str], rows: list[list[str]]) -> OtherContent:
     cells = [cell for row in rows for cell in row]
     labelled = not names.isdisjoint(LABEL_COLUMNS) or names.issuperset(NSL_KDD_FEATURES)
     has_addresses = any(re.fullmatch(r"(\d{1,3}\.){3}\d{1,3}", cell) for cell in cells)
-    mostly_numbers = bool(cells) and not _is_categorical(cells, ".")
+    mostly_numbers = bool(cells) and not is_categorical(cells, ".")
     if (labelled and not has_addresses) or (mostly_numbers and (labelled or not has_addresses)):
         return OtherContent(
             "it is a table, and the model takes flows: give --model a bundle that was trained on such tables, "
@@ -116,14 +117,14 @@ class Table:
 
     def rows(self, cells: Cells) -> Rows:
         schema = self._schema or {
-            name: _is_categorical(cells.raw(self._fields[name]), cells.decimal)
+            name: is_categorical(cells.raw(self._fields[name]), cells.decimal)
             for name in self._order
             if name not in self._label_columns and name not in self._left_out
         }
         if len(cells):
             self._schema = schema
         columns = {
-            name: cells.words(self._fields[name], category) if is_text else cells.numbers(self._fields[name], _number)
+            name: cells.words(self._fields[name], category) if is_text else cells.numbers(self._fields[name], number)
             for name, is_text in schema.items()
         }
         if len(columns) >= _MIN_FILLED_ONE_IN:

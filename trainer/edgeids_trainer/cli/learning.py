@@ -11,24 +11,30 @@ import click
 from edgeids_agent import options
 from edgeids_agent.cli.gateway import files
 from edgeids_agent.options import setting
-from edgeids_streams.runtime.errors import UserError, missing_extra
-from edgeids_trainer.options import BALANCING, RECIPES, SCALINGS, SITES, Options
+from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.options import (
+    BALANCING,
+    HEADS,
+    IMPUTERS,
+    MAX_CHANNELS,
+    MAX_CLUSTERS,
+    MAX_FALSE_ALARM_RATE,
+    MAX_RULES,
+    RECIPES,
+    SCALINGS,
+    SITES,
+    Options,
+    need_trainer_extra,
+)
 
 if TYPE_CHECKING:
     from edgeids_models.inference.scorer import Scorer
 
 
 def _widths(_: click.Context, __: click.Parameter, text: str | None) -> tuple[int, ...] | None:
-    if text and not all(width.strip().isdecimal() and 0 < int(width) <= 4096 for width in text.split(",")):
-        raise click.BadParameter("write widths from 1 to 4096, as 40,20,10")
+    if text and not all(width.strip().isdecimal() for width in text.split(",")):
+        raise click.BadParameter("write the widths as 40,20,10")
     return tuple(map(int, text.split(","))) if text else None
-
-
-def need_trainer_extra(purpose: str) -> None:
-    from importlib.util import find_spec
-
-    if not all(map(find_spec, ("tensorflow", "sklearn", "flask"))):
-        raise missing_extra("trainer", purpose)
 
 
 @click.command()
@@ -39,7 +45,7 @@ def need_trainer_extra(purpose: str) -> None:
 @setting("--seed", type=click.IntRange(0, 2**31 - 1), default=0, help="The same seed gives the same model.")
 @setting(
     "--false-alarm-rate",
-    type=click.FloatRange(0, 0.5),
+    type=click.FloatRange(0, MAX_FALSE_ALARM_RATE),
     metavar="R",
     help="The share of held-out benign rows that novelty may flag.  [default: 0.0005]",
 )
@@ -58,7 +64,7 @@ def need_trainer_extra(purpose: str) -> None:
 @setting("--balance", type=click.Choice(BALANCING), help="How rare classes are made up for.")
 @setting(
     "--clusters",
-    type=click.IntRange(1, 16),
+    type=click.IntRange(1, MAX_CLUSTERS),
     metavar="K",
     help="For MDPCA; by default, from the gap in gamma.",
 )
@@ -70,11 +76,21 @@ def need_trainer_extra(purpose: str) -> None:
 )
 @setting("--pretrain/--no-pretrain", default=True, help="Without it, a belief network is a plain MLP.")
 @setting("--rescale", is_flag=True, help="Pre-train as `default` does, and not as the recipe's paper does.")
-@setting("--imputer", type=click.Choice(["fcmrp", "rkmc"]), default="fcmrp", help="For fruitfly-ae.")
-@setting("--head", type=click.Choice(["bpn", "softmax"]), default="bpn", help="For fruitfly-ae.")
+@setting(
+    "--purity",
+    type=click.FloatRange(0, 1),
+    default=Options.purity,
+    help="For dt-pca-dnn: how pure a leaf must be to screen; 0 is the paper's.",
+)
+@setting("--imputer", type=click.Choice(IMPUTERS), default="fcmrp", help="For fruitfly-ae.")
+@setting("--head", type=click.Choice(HEADS), default="bpn", help="For fruitfly-ae.")
 @setting("--search", type=click.IntRange(1), default=12, help="For fruitfly-ae: how many widths to try.")
-@setting("--rules", type=click.IntRange(0, 1024), default=64, help="For anfis-resnet; 0 is a plain ResNet.")
-@setting("--width", type=click.IntRange(1, 64), default=8, help="For anfis-resnet: the first stage's channels.")
+@setting(
+    "--rules", type=click.IntRange(0, MAX_RULES), default=Options.rules, help="For anfis-resnet; 0 is a plain ResNet."
+)
+@setting(
+    "--width", type=click.IntRange(1, MAX_CHANNELS), default=8, help="For anfis-resnet: the first stage's channels."
+)
 @options.reading
 @options.common
 def train(

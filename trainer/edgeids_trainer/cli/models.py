@@ -124,7 +124,7 @@ def _kit_files(model: str | None, folder: Path, bundle: Any) -> dict[str, bytes]
     from edgeids_streams.runtime.problems import log
     from edgeids_trainer.store import versions
     from edgeids_trainer.store.database import Store
-    from edgeids_trainer.training.kit import kit_path
+    from edgeids_trainer.training.kit import kit_path, read_bytes
 
     files = {}
     if model.isdecimal() if model else (folder / "trainer.db").exists():
@@ -136,8 +136,7 @@ def _kit_files(model: str | None, folder: Path, bundle: Any) -> dict[str, bytes]
             bundle = base.bundle
             files[_file_name(bundle)] = bundle.to_bytes()
     else:
-        path = kit_path(model or "builtin")
-        kit = path.read_bytes() if path.exists() else None
+        kit = read_bytes(model or "builtin")
     if not kit:
         log.warning("this model has no kit, so it can be run but not trained further")
         return {}

@@ -6,8 +6,8 @@ import click
 
 from edgeids_agent import options
 from edgeids_agent.options import setting
-from edgeids_trainer.cli.learning import need_trainer_extra
 from edgeids_trainer.cli.shared import correlating, state_dir
+from edgeids_trainer.options import need_trainer_extra
 
 
 @click.command()

@@ -96,5 +96,17 @@ def load(path: str | Path) -> tuple[Bundle, Kit]:
 
 
 def save(path: str | Path, bundle: Bundle, kit: Kit) -> None:
-    write_atomically(kit_path(path), kit.to_bytes(bundle))
+    write(path, bundle, kit.to_bytes(bundle))
+
+
+def read_bytes(path: str | Path) -> bytes | None:
+    """The kit that lies beside a bundle, if there is one."""
+    return kit_path(path).read_bytes() if kit_path(path).exists() else None
+
+
+def write(path: str | Path, bundle: Bundle, kit_bytes: bytes | None) -> None:
+    if kit_bytes:
+        write_atomically(kit_path(path), kit_bytes)
+    else:
+        kit_path(path).unlink(missing_ok=True)  # It would be another model's.
     write_atomically(bundle_path(path), bundle.to_bytes())
