@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import msgspec
 
 from edgeids_agent.detectors.registry import DETECTORS, build_pipeline
+from edgeids_agent.device_keeper import DeviceKeeper
+from edgeids_agent.devices.leases import Leases
 from edgeids_agent.devices.networks import PRIVATE
 from edgeids_agent.incidents.history import IncidentHistory
 from edgeids_agent.incidents.suppression import Suppression
@@ -17,6 +19,7 @@ from edgeids_agent.learning.recent import RecentRows
 from edgeids_agent.learning.replays import ReplayGuard
 from edgeids_agent.settings import DetectionSettings
 from edgeids_agent.state.database import Store as AgentStore
+from edgeids_agent.telemetry.device_reports import DeviceReporter
 from edgeids_models.bundle import Bundle
 from edgeids_streams.protocol import eve, messages
 from edgeids_streams.protocol.alert import OPEN
@@ -47,7 +50,7 @@ class Gateway:
         self._detectors = DETECTORS if detectors == "all" else detectors
         self._detection = DetectionSettings(local=PRIVATE, **detection)
         self.settings = SimpleNamespace(
-            name=name, group="default", pin=pin, samples_mb=50, broker=True, replayed_labels=False
+            name=name, group="default", pin=pin, samples_mb=50, devices_mb=10, broker=True, replayed_labels=False
         )
         self.folder = fleet.folder / name
         self.folder.mkdir()
@@ -57,6 +60,7 @@ class Gateway:
 
     def restart(self):
         if self.store:
+            self.keeper.close()
             self.store.close()
         self.starts += 1
         self.problems = Problems()
@@ -71,6 +75,8 @@ class Gateway:
         )
         self.history = IncidentHistory(self.store)
         recent = RecentRows(self.pipeline.domains_at)
+        self.keeper = DeviceKeeper(self.name, self.folder, self.pipeline, Leases(None, self.problems), self.store)
+        self.reporter = DeviceReporter(self.settings, self.pipeline, self._send, lambda gateway: gateway, lambda: True)
         self.learner = Learner(
             settings=self.settings,
             pipeline=self.pipeline,
@@ -78,11 +84,15 @@ class Gateway:
             corrections=Corrections(self.pipeline, self.history, recent, self.store),
             recent=recent,
             replays=ReplayGuard(self.store),
-            send=lambda channel, _, payload: self.outgoing.append((channel, payload)),
+            change_device=self.keeper.change_device,
+            send=self._send,
             sender=lambda gateway: gateway,
         )
         if self.fleet.retained:
             self.incoming.append((MODELS, self.fleet.retained))
+
+    def _send(self, channel, _, payload):
+        self.outgoing.append((channel, payload))
 
     @property
     def version(self):

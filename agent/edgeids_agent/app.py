@@ -28,6 +28,7 @@ from edgeids_agent.state.database import Store
 from edgeids_agent.state.journal import Journal
 from edgeids_agent.state.spool import BROKER, Spool
 from edgeids_agent.telemetry.activity import Activity
+from edgeids_agent.telemetry.device_reports import DeviceReporter
 from edgeids_agent.telemetry.metrics import Metrics
 from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_agent.telemetry.status import StatusReporter
@@ -82,6 +83,11 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     spool = Spool(store, connections.destinations(), int(settings.spool_mb * 2**20), problems, connections.inbox.wake)
     journal = Journal(store, spool, problems)
     health = HealthMonitor(settings, connections, store, problems)
+    to_broker = partial(spool.add, BROKER)
+    broker = connections.broker
+    reporter = DeviceReporter(
+        settings, pipeline, to_broker, connections.sender, lambda: bool(broker and broker.connected)
+    )
     learner = Learner(
         settings=settings,
         pipeline=pipeline,
@@ -89,7 +95,8 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         corrections=Corrections(pipeline, history, recent, store),
         recent=recent,
         replays=ReplayGuard(store),
-        send=partial(spool.add, BROKER),
+        change_device=keeper.change_device,
+        send=to_broker,
         sender=connections.sender,
     )
     status = StatusReporter(settings, pipeline, learner, activity, spool, journal, group_settings, connections.broker)
@@ -99,7 +106,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         history=history,
         announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal, activity),
         learner=learner,
-        housekeeping=Housekeeping(pipeline, learner, keeper, LockKeeper(folder, pipeline), activity, health),
+        housekeeping=Housekeeping(pipeline, learner, keeper, reporter, LockKeeper(folder, pipeline), activity, health),
         store=store,
         spool=spool,
         journal=journal,

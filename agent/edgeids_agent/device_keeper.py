@@ -22,6 +22,7 @@ from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.records import addresses
 from edgeids_streams.records.names import AddressClaim, Names
 from edgeids_streams.runtime.errors import UserError
+from edgeids_streams.runtime.problems import log
 from edgeids_streams.runtime.timers import Every
 
 URGENT_SAVE_SECONDS = 60
@@ -74,19 +75,23 @@ class DeviceKeeper:
             self._follow_neighbours()
         try:
             events += self._answer_requests()
-            if self._store and self._urgent_saves.due():
-                self._store.save(self._devices, everything=self._full_saves.due())
         except sqlite3.Error as error:
             self._report_unsaved(error)
+        if self._urgent_saves.due():
+            self._save(everything=self._full_saves.due())
         return events
 
     def close(self) -> None:
+        self._save(everything=True)
         if self._store:
-            try:
-                self._store.save(self._devices, everything=True)
-            except sqlite3.Error as error:
-                self._report_unsaved(error)
             self._store.close()
+
+    def _save(self, everything: bool) -> None:
+        try:
+            if self._store:
+                self._store.save(self._devices, everything)
+        except sqlite3.Error as error:
+            self._report_unsaved(error)
 
     def _report_unsaved(self, error: Exception) -> None:
         self._problems.report("disk_errors", f"cannot write {self._folder / FILE}: {error}; profiles wait in memory")
@@ -134,7 +139,7 @@ class DeviceKeeper:
             answer = Answer()
             try:
                 if request:
-                    answer.text, ended = self.carry_out(request)
+                    answer.text, ended = self._carry_out(request)
                     events += ended
             except UserError as error:
                 answer = Answer(str(error), failed=True)
@@ -142,7 +147,14 @@ class DeviceKeeper:
             self._store.answer(request_id, msgspec.json.encode(answer))
         return events
 
-    def carry_out(self, request: DeviceRequest) -> tuple[str, list[Event]]:
+    def change_device(self, request: DeviceRequest) -> list[Event]:
+        """For a trainer's command. The change is on the disk before it is answered. Raises UserError."""
+        done, events = self._carry_out(request)
+        log.info("at the trainer's command: %s", done)
+        self._save(everything=False)
+        return events
+
+    def _carry_out(self, request: DeviceRequest) -> tuple[str, list[Event]]:
         """Says what was done, or raises UserError."""
         gateway, device = requests.find(self._devices, request.device, request.gateway)
         done = requests.carry_out(self._devices.site(gateway), device, request)

@@ -6,6 +6,7 @@ from edgeids_agent.incidents.incident import Event
 from edgeids_agent.learning.learner import Learner
 from edgeids_agent.lock_keeper import LockKeeper
 from edgeids_agent.telemetry.activity import Activity
+from edgeids_agent.telemetry.device_reports import DeviceReporter
 from edgeids_agent.telemetry.monitor import HealthMonitor
 from edgeids_streams.runtime.timers import Every
 
@@ -17,6 +18,7 @@ class Housekeeping:
         learner: Learner,
         keeper: DeviceKeeper,
         locks: LockKeeper,
+        reporter: DeviceReporter,
         activity: Activity,
         health: HealthMonitor,
     ) -> None:
@@ -24,6 +26,7 @@ class Housekeeping:
         self._learner = learner
         self._keeper = keeper
         self._locks = locks
+        self._reporter = reporter
         self._activity = activity
         self._health = health
         self._each_second = Every(1)
@@ -35,6 +38,7 @@ class Housekeeping:
     def run(self) -> list[Event]:
         self._activity.keep_only(self._pipeline.main.gateways)
         self._learner.tick()
+        self._reporter.report_if_due()
         return [
             *self._pipeline.reload_allow_list(),
             *self._keeper.run(),

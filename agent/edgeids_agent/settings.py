@@ -43,6 +43,7 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
     trust: Sequence[str]
     pin: int | None
     samples_mb: float
+    devices_mb: float
     quieting: bool
     replayed_labels: bool
     leases: str | None

@@ -46,6 +46,12 @@ def scan(**settings: Any) -> None:
 @setting("--trust", multiple=True, metavar="KEY", help="A trainer's public key, to take its models and labels.")
 @setting("--pin", type=click.IntRange(1), metavar="VERSION", help="Take no model but this one.")
 @setting("--samples-mb", type=click.FloatRange(0), default=5, help="Megabytes of samples to send the trainer each day.")
+@setting(
+    "--devices-mb",
+    type=click.FloatRange(0),
+    default=10,
+    help="Megabytes of device summaries to send the trainer each day; 0 for none.",
+)
 @setting("--quieting/--no-quieting", default=True, help="Whether a benign label suppresses its behaviour at once.")
 @setting("--replayed-labels", is_flag=True, help="Send feedback where records carry a true label.")
 @options.leases

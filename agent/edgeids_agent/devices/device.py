@@ -105,6 +105,11 @@ class ServiceTable(Table):
     service_hash: np.ndarray
     destination_hash: np.ndarray
 
+    def is_change(self, rows: slice | list[int] = slice(None)) -> np.ndarray:
+        """Whether each service is no habit, or has had a large upload."""
+        has_upload = self.large_upload[rows] > self.peak_sent_in_an_hour[rows]
+        return np.asarray((self.standing[rows] != Standing.HABIT) | has_upload)
+
 
 class DeviceTable(Table):
     """A row for each device. `uptime` is the time for which the site's records have been arriving."""

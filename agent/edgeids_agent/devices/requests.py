@@ -3,6 +3,7 @@
 import contextlib
 import math
 import re
+from itertools import compress
 
 import msgspec
 
@@ -82,13 +83,7 @@ def carry_out(site: Site, device: Device, request: DeviceRequest) -> str:
 
 
 def changes_of(site: Site, device: Device) -> list[Service]:
-    """The services that are no habit, or that have had a large upload."""
-    table = site.profiles.table
-    return [
-        service
-        for service, row in device.services.items()
-        if table.standing[row] != Standing.HABIT or table.large_upload[row] > table.peak_sent_in_an_hour[row]
-    ]
+    return list(compress(device.services, site.profiles.table.is_change(list(device.services.values()))))
 
 
 def _is_chosen(site: Site, device: Device, service: Service, request: DeviceRequest) -> bool:

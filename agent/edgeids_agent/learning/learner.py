@@ -19,7 +19,8 @@ from edgeids_agent.settings import AgentSettings
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol import commands, messages
-from edgeids_streams.protocol.commands import Command, EndTrial, Notice, Preview, Standing
+from edgeids_streams.protocol.commands import ChangeDevice, Command, EndTrial, Notice, Preview, Standing
+from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.protocol.messages import MAIN_MODEL, Feedback, Label, TrialReport
 from edgeids_streams.protocol.topics import FEEDBACK, SAMPLES
 from edgeids_streams.runtime.errors import UserError
@@ -50,6 +51,7 @@ class Learner:
         corrections: Corrections,
         recent: RecentRows,
         replays: ReplayGuard,
+        change_device: Callable[[DeviceRequest], list[Event]],
         send: Send,
         sender: Callable[[str], str],
     ) -> None:
@@ -61,6 +63,7 @@ class Learner:
         self._corrections = corrections
         self._recent = recent
         self._replays = replays
+        self._change_device = change_device
         self._send = send
         self._sender = sender
         self._sampler = Sampler(settings.samples_mb * 1e6 if settings.broker else 0, settings.group)
@@ -111,7 +114,10 @@ class Learner:
             if unverified.startswith(b"PK"):  # A zip file, as every bundle is.
                 self._take_bundle(trust, name, message)
             elif commands.is_command(unverified):
-                self._carry_out(commands.parse(trust.verify(signing.command_purpose(name), message)[1]), name, gateways)
+                command = commands.parse(trust.verify(signing.command_purpose(name), message)[1])
+                if isinstance(command, ChangeDevice):
+                    return self._take_device_command(command, name, gateways)
+                self._carry_out(command, name, gateways)
             else:
                 label = messages.parse(trust.verify(signing.label_purpose(name), message)[1], Label)
                 return self._take_label(label, name, gateways)
@@ -149,6 +155,21 @@ class Learner:
             else:
                 self._suppression.withdraw([str(label.revokes)])
         self._answer(name, label.id, subject)
+        return events
+
+    def _take_device_command(self, command: ChangeDevice, name: str, gateways: list[str]) -> list[Event]:
+        request = command.request
+        if request.gateway is None and len(gateways) == 1:
+            request.gateway = gateways[0]
+        events = []
+        refusal = None
+        if not self._replays.has_seen(command.id, command.issued):
+            try:
+                events = self._change_device(request)
+                self._replays.remember(command.id, command.issued)
+            except UserError as error:
+                refusal = Subject(gateway="", host="", refusal=str(error))
+        self._answer(name, command.id, refusal)
         return events
 
     def _carry_out(self, command: Command, name: str, gateways: list[str]) -> None:
