@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from edgeids_streams.protocol.devices import DeviceRequest
-from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.protocol.messages import Count, Format, Label, Text
 from edgeids_streams.protocol.messages import parse as parse_message
 
@@ -40,16 +39,12 @@ class Notice(_Command, tag="notice"):
 
 
 class ChangeDevice(_Command, tag="device"):
-    request: DeviceRequest
-
-
-class ChangeDevice(_Command, tag="device"):
     """Names a device, accepts its changes, or has it learn again."""
 
     request: DeviceRequest
 
 
-Command = ChangeDevice | Preview | Standing | EndTrial | Notice | ChangeDevice
+Command = Preview | Standing | EndTrial | Notice | ChangeDevice
 
 
 def digest_of_labels(label_ids: Iterable[str]) -> str:
