@@ -33,9 +33,11 @@ class Checkpointer:
         self._store = store
         self._timer = Every(CHECKPOINT_SECONDS, first=FIRST_CHECKPOINT_SECONDS)
         self._saved_at = self._progress()
+        self._failing = False
 
     def save_if_due(self) -> None:
-        if self._timer.due():
+        log_is_full = self._connections.messages.log.is_full and not self._failing
+        if self._timer.due() or log_is_full:
             self.save()
 
     def save(self) -> None:
@@ -46,7 +48,11 @@ class Checkpointer:
         self._history.save()
         self._store.commit()
         state = SavedState.join([self._pipeline.save(), self._recent.save(), self._connections.save()])
-        checkpoint.save(self._path, state, self._pipeline.context.problems)
+        messages = self._connections.messages
+        state.values["generation"] = messages.log.generation + 1
+        self._failing = not checkpoint.save(self._path, state, self._pipeline.context.problems)
+        if not self._failing:
+            messages.restart_log()
         self._saved_at = progress
 
     def _progress(self) -> tuple[int, SavedState]:

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Container, Iterator
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
-from cachetools import LRUCache
 
+from edgeids_agent.flow_messages import FlowMessages
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.checkpoint import SavedState
+from edgeids_agent.state.input_log import InputLog
 from edgeids_agent.state.spool import Destination
 from edgeids_streams import brokers
 from edgeids_streams.assembly.assembler import MAX_WAIT
@@ -18,15 +19,20 @@ from edgeids_streams.brokers.interface import Broker, Session, Subscription
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.protocol.messages import Status
 from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS, STATUS
-from edgeids_streams.readers.reader import MAX_MESSAGE, AnyBatch, Reader
+from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.runtime.inbox import Delivery, Inbox
-from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
+from edgeids_streams.runtime.problems import Problems
 from edgeids_streams.sinks.outputs import OutputSettings, open_outputs
 from edgeids_streams.sources import open_source
 from edgeids_streams.sources.source import SourceContext
 
-MAX_READERS = 1024
 _TO_STDOUT = OutputSettings(output=["-"])
+
+
+class Arrived(NamedTuple):
+    batch: AnyBatch
+    gateway: str
+    source: str  # Each of a gateway's sources has its own clock.
 
 
 class Connections:
@@ -34,10 +40,8 @@ class Connections:
         self, settings: AgentSettings, input_spec: InputSpec, saved: SavedState, model_version: int, problems: Problems
     ) -> None:
         self._settings = settings
-        self._input_spec = input_spec
-        self._problems = problems
-        self._readers: LRUCache[str, Reader] = LRUCache(MAX_READERS)
-        self._holding: dict[str, Reader] = {}  # Those with one-way records that wait for their replies.
+        log = InputLog(settings.state_dir / "input.log", saved.value("generation", int, 0), problems)
+        self.messages = FlowMessages(input_spec, log, problems)
         self._started = time.monotonic()
         self._last_message: float | None = None
         self.inbox = Inbox()
@@ -98,36 +102,33 @@ class Connections:
             for subject, when in last_seen.items()
         }
 
-    def batches(self, deliveries: list[Delivery]) -> Iterator[tuple[str, AnyBatch]]:
-        """Each gateway's deliveries, decoded together."""
-        arrived: dict[str, list[Any]] = {}
+    def batches(self, deliveries: list[Delivery]) -> Iterator[Arrived]:
+        """The deliveries from each of each gateway's sources, decoded together."""
+        arrived: dict[tuple[str, str], list[Any]] = {}
         for delivery in deliveries:
             if delivery.channel == FLOWS and len(delivery.content):
-                arrived.setdefault(delivery.name[:128] or self._settings.name, []).append(delivery.content)
-        for gateway, contents in arrived.items():
+                gateway = delivery.name[:128] or self._settings.name
+                arrived.setdefault((gateway, delivery.source), []).append(delivery.content)
+        for (gateway, url), contents in arrived.items():
             for kind, alike in groupby(contents, type):
                 parts = list(alike)
-                batches = self._decode(gateway, parts) if kind is bytes else [type(parts[0]).join(parts)]
-                yield from ((gateway, batch) for batch in batches)
-        for gateway, reader in list(self._holding.items()):
-            if not reader.waiting:
-                del self._holding[gateway]
-            else:
-                yield from ((gateway, late) for late in reader.release(0 if self.inbox.closed else MAX_WAIT))
+                for batch in self.messages.decode(gateway, parts) if kind is bytes else [kind.join(parts)]:
+                    if kind is bytes:
+                        self._last_message = time.monotonic()
+                    yield Arrived(batch, gateway, self._source_name(url))
+        yield from self._from_brokers(self.messages.release(0 if self.inbox.closed else MAX_WAIT))
 
-    def _decode(self, gateway: str, payloads: list[bytes]) -> Iterator[AnyBatch]:
-        if gateway not in self._readers:
-            self._readers[gateway] = Reader(f"flows from {gateway!r}", self._input_spec, self._problems)
-        if max(map(len, payloads)) > MAX_MESSAGE:
-            self._problems.report(
-                BAD_RECORDS, f"a message from {gateway!r} is over the limit of {MAX_MESSAGE >> 20} MB"
-            )
-            payloads = [payload for payload in payloads if len(payload) <= MAX_MESSAGE]
-        reader = self._readers[gateway]
-        self._holding[gateway] = reader
-        for batch in reader.messages(payloads):
-            self._last_message = time.monotonic()
-            yield batch
+    def replayed(self) -> Iterator[Arrived]:
+        """What brokers delivered between the last checkpoint and a crash."""
+        return self._from_brokers(self.messages.replay())
+
+    def _from_brokers(self, batches: Iterator[tuple[str, AnyBatch]]) -> Iterator[Arrived]:
+        return (Arrived(batch, gateway, self._source_name("")) for gateway, batch in batches)
+
+    def _source_name(self, url: str) -> str:
+        """The first source's is empty, so that it keeps its windows when its URL changes. Brokers have no URL here."""
+        first = self.sources[0].url if self.sources else ""
+        return "" if url == first else url or "brokers"
 
     def stop_input(self) -> None:
         self.inbox.close()
@@ -137,3 +138,4 @@ class Connections:
     def close(self) -> None:
         for broker in filter(None, [*self._source_brokers, self.broker]):
             broker.close()
+        self.messages.log.close()

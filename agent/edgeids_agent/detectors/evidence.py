@@ -51,7 +51,8 @@ class Evidence:
         )
         weight = np.rint(_weight(flagged, threshold)).astype(np.int32)
         total = update.windowed_sum("weight", update.sort(weight)[None], update.age(PERIOD_SECONDS))[0]
-        paused = update.fresh | (update.seconds - update.seconds_before > _QUIET_SECONDS[update.sort(flagged.kind)])
+        pause = update.seconds.astype(np.int64) - update.seconds_before
+        paused = update.fresh | (pause > _QUIET_SECONDS[update.sort(flagged.kind)])
         needed = _WEIGHT_NEEDED[flagged.kind]
         return Weighed(
             share=weight / needed,

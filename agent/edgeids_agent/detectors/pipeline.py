@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence, Sized
 
 from edgeids_agent.detectors.interface import BatchResult, Detector, DetectorContext, ModelDetector
 from edgeids_agent.devices.descriptions import alert_details
+from edgeids_agent.devices.home_network import HomeNetwork
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.held_back import HeldBack
 from edgeids_agent.incidents.incident import Event, Incident
@@ -27,6 +28,7 @@ class Pipeline:
         self.detectors = [main, *others]
         self.batches = 0
         self._held_back = HeldBack()
+        self._home = None if context.settings.local else HomeNetwork(context.local)
         self.use_model(scorer)
 
     @property
@@ -50,6 +52,8 @@ class Pipeline:
         self.batches += 1
         result = BatchResult(gateway, source)
         if isinstance(batch, Flows):
+            if self._home:
+                self._home.observe(batch, gateway)
             self.context.devices.site(gateway).observe(batch, self.context.local)
         elif isinstance(batch, Names):
             self.context.devices.site(gateway).observe_names(batch, self.context.local)
@@ -140,8 +144,11 @@ class Pipeline:
         return self._release(lambda _: math.inf) + self._name_devices(self.tracker.end_all(CLOSED))
 
     def save(self) -> SavedState:
-        return SavedState.join(detector.save() for detector in self.detectors)
+        own = SavedState(values={"home_networks": self._home.found if self._home else []})
+        return SavedState.join([own, *(detector.save() for detector in self.detectors)])
 
     def restore(self, state: SavedState) -> None:
+        if self._home:
+            self._home.adopt(state.value("home_networks", list[str], []))
         for detector in self.detectors:
             detector.restore(state)

@@ -64,7 +64,7 @@ class _Router:
 
         run_keys = run_keys.take(order)
         quiet_ms = flow_kinds.by_number(tracker.quiet_ms, float)[flagged.kind.take(order)]
-        breaks = (run_keys[1:] != run_keys[:-1]) | (np.diff(self._clock_ms) > quiet_ms[1:])
+        breaks = (run_keys[1:] != run_keys[:-1]) | (np.abs(np.diff(self._clock_ms)) > quiet_ms[1:])
         starts = np.concatenate([[0], np.flatnonzero(breaks) + 1])
         stops = np.append(starts[1:], len(order))
         may_open = np.logical_or.reduceat(self._weighed.enough, starts)

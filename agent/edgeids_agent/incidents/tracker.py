@@ -11,6 +11,7 @@ from cachetools import LRUCache
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.incidents.kinds import Kind
+from edgeids_models.features.clock import MAX_STEP_MS
 from edgeids_streams.protocol.alert import CLOSED, OPEN, UPDATE, Severity
 from edgeids_streams.runtime.problems import Problems
 
@@ -48,6 +49,7 @@ class IncidentTracker:
             self._insert(incident)
             if incident.last_ms > clock_ms(incident.gateway):
                 self.counted_before_crash[incident.key] = (incident.last_seen, incident.last_ms + REPLAY_TOLERANCE_MS)
+                incident.last_ms = clock_ms(incident.gateway)
 
     def quiet_ms(self, kind: Kind) -> float:
         return 1000 * (self._quiet_after or kind.quiet_seconds)
@@ -89,7 +91,7 @@ class IncidentTracker:
                 break
             now = self._ticked_ms[incident.gateway]
             # The clock is behind an incident if the windows were lost, or are older than it after a crash.
-            incident.last_ms = min(incident.last_ms, now)
+            incident.last_ms = min(incident.last_ms, now + (MAX_STEP_MS if incident.summary else 0))
             incident.alerted_ms = min(incident.alerted_ms, now)
             if self._is_quiet(incident, now):
                 events.append(self.end(incident, CLOSED))

@@ -41,7 +41,8 @@ class SavedState:
         return msgspec.convert(self.values[name], value_type, str_keys=True) if name in self.values else default
 
 
-def save(path: Path, state: SavedState, problems: Problems) -> None:
+def save(path: Path, state: SavedState, problems: Problems) -> bool:
+    """Whether it is on the disk."""
     try:
         with (
             replacing(path, 0o600) as file,
@@ -54,6 +55,8 @@ def save(path: Path, state: SavedState, problems: Problems) -> None:
                         np.save(part, column, allow_pickle=False)
     except OSError as error:
         problems.report("disk_errors", f"cannot write {path}: {error.strerror}; a restart would lose the windows")
+        return False
+    return True
 
 
 def load(path: Path, problems: Problems) -> SavedState:

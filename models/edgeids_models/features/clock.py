@@ -35,12 +35,23 @@ class Clock(msgspec.Struct):
 
     def advance(self, ends: np.ndarray) -> np.ndarray:
         """The time at which each of these records arrives."""
+        return self.advance_with_leads(ends)[0]
+
+    def advance_with_leads(self, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Also how far ahead of that time each record claims to be, where too few others have agreed with it yet."""
         stamps = np.rint(ends * 1e6).astype(np.int64) // 1000
         if self.latest is None:
             self.latest = int(stamps[0])
         times = self._advance_steadily(stamps, self.latest)
-        rest = [self._take(stamp) for stamp in stamps[len(times) :].tolist()]
-        return np.append(times, rest) if rest else times
+        leads = np.zeros(len(times), np.int64)
+        rest = [(self._take(stamp), self._lead(stamp)) for stamp in stamps[len(times) :].tolist()]
+        if not rest:
+            return times, leads
+        later_times, later_leads = zip(*rest, strict=True)
+        return np.append(times, later_times), np.append(leads, later_leads)
+
+    def _lead(self, stamp: int) -> int:
+        return min(max(stamp - (self.latest or 0), 0), MAX_STEP_MS)
 
     def _advance_steadily(self, stamps: np.ndarray, latest: int) -> np.ndarray:
         """Does in columns what `_take` would, up to the last record on time. It declines a batch with a jump."""
@@ -128,12 +139,15 @@ class GatewayClock(msgspec.Struct):
         return steps
 
     def advance(self, ends: np.ndarray, source: str = "") -> tuple[np.ndarray, np.ndarray]:
-        """Each record's time on its source's clock, and on the gateway's."""
+        """Each record's time on its source's clock, and on the gateway's.
+
+        The second includes a record's lead, so that the first flows after a long pause join no incident from before it.
+        """
         clock = self.sources.setdefault(source, Clock(now=self.now))
         # A source that was silent must not hold the gateway's time up for long, once it is the only one left.
         offset = max(self.offsets.get(source, 0), self.now - clock.now - MAX_SOURCE_LAG_MS)
         self.offsets[source] = offset
-        source_times = clock.advance(ends)
+        source_times, leads = clock.advance_with_leads(ends)
         gateway_times = np.maximum(source_times + offset, self.now)
         self.now = int(gateway_times[-1])
-        return source_times, gateway_times
+        return source_times, gateway_times + leads

@@ -36,7 +36,7 @@ class Windowed(NamedTuple):
     """An entry for each flow."""
 
     features: Features
-    clock_ms: np.ndarray  # On the gateway's clock.
+    clock_ms: np.ndarray  # On the gateway's clock, or ahead of it for the first records after a pause.
     pair_began: np.ndarray  # The start of the first flow since the pair's hour window was last empty.
     sweep_began: np.ndarray  # The same for the source, protocol and port.
 

@@ -9,7 +9,7 @@ from edgeids_streams.assembly.biflow import BiflowMatcher
 from edgeids_streams.assembly.direction import Direction
 from edgeids_streams.assembly.stitching import FlowStitcher
 from edgeids_streams.assembly.unseen_replies import UnseenReplies
-from edgeids_streams.records.exported import MAX_COUNT, VOLUMES, Records
+from edgeids_streams.records.exported import MAX_COUNT, VOLUMES, InterimRecords, OneWayRecords, Records
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
 
@@ -31,6 +31,19 @@ class Assembly:
     @property
     def waiting(self) -> int:
         return len(self._matcher)
+
+    @property
+    def held(self) -> InterimRecords | None:
+        """The records that wait, in a form that `take` pairs as before."""
+        waiting = self._matcher.waiting
+        return InterimRecords(**vars(waiting)) if waiting else None
+
+    def take(self, batch: Flows) -> Flows:
+        """Does what the batch's type calls for. Plain flows are assembled already."""
+        if not isinstance(batch, Records):
+            return batch
+        interim = isinstance(batch, InterimRecords)
+        return self.add(batch, isinstance(batch, OneWayRecords), interim, may_be_split=interim)
 
     def add(self, records: Records, one_way: bool = True, interim: bool = True, may_be_split: bool = False) -> Flows:
         """A `one_way` record waits for its other direction. With `interim`, a flow may come in parts.

@@ -29,6 +29,10 @@ class BiflowMatcher:
     def __len__(self) -> int:
         return len(self._arrived)
 
+    @property
+    def waiting(self) -> Records | None:
+        return self._waiting
+
     def add(self, records: Records, now: float, drop_duplicates: bool) -> None:
         if not len(records):
             return

@@ -14,7 +14,7 @@ from edgeids_streams.readers.files import read_numbered, read_paths
 from edgeids_streams.readers.reader import BATCH_ROWS, AnyBatch
 from edgeids_streams.readers.sorter import Sorter
 from edgeids_streams.readers.stored_rows import FlowRows, NameRows
-from edgeids_streams.records.exported import InterimRecords, OneWayRecords, Records
+from edgeids_streams.records.exported import OneWayRecords
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.problems import Problems
@@ -111,15 +111,9 @@ class _Merger:
 
     def assembled(self, batches: Iterable[Flows], last: bool = True) -> Iterator[Flows]:
         for batch in batches:
-            if isinstance(batch, Records):
-                if type(batch) not in self._assemblies:
-                    self._assemblies[type(batch)] = Assembly(self._origin, self._problems)
-                interim = isinstance(batch, InterimRecords)
-                one_way = isinstance(batch, OneWayRecords)
-                flows = self._assemblies[type(batch)].add(batch, one_way, interim, may_be_split=interim)
-            else:
-                flows = batch
-            if len(flows):
+            if type(batch) not in self._assemblies:
+                self._assemblies[type(batch)] = Assembly(self._origin, self._problems)
+            if flows := self._assemblies[type(batch)].take(batch):
                 yield flows
         if last:
             yield from self.waiting()

@@ -104,7 +104,8 @@ class Reader:
 
     def messages(self, payloads: list[bytes]) -> Iterator[AnyBatch]:
         """Takes whole messages. Those that start alike are decoded together."""
-        return gathered(self._messages(payloads))
+        batches = self._messages(payloads)
+        return gathered(batches) if self._assemble else batches
 
     def _layouts(self) -> set[Layout]:
         return {*filter(None, [self.layout]), *(layout for layout, _ in self._json_layouts.values())}
@@ -198,11 +199,11 @@ class Reader:
             self.records += len(decoded.records)
             if form.assembled:
                 yield decoded.records.flows()
-            elif not self._assemble:
-                record_type = OneWayRecords if form.one_way else InterimRecords if form.interim else Records
-                yield record_type(**vars(decoded.records))
-            elif flows := self.assembly.add(decoded.records, form.one_way, form.interim, may_be_split=form.interim):
-                yield flows
+                return
+            record_type = OneWayRecords if form.one_way else InterimRecords if form.interim else Records
+            records = record_type(**vars(decoded.records))
+            if batch := self.assembly.take(records) if self._assemble else records:
+                yield batch
 
 
 def gathered(batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:

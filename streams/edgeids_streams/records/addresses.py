@@ -79,10 +79,15 @@ class Networks:
     """A set of CIDR ranges that tests whole columns."""
 
     def __init__(self, cidrs: Iterable[str]) -> None:
+        self.ranges: list[ipaddress.IPv4Network | ipaddress.IPv6Network] = []
+        self.extend(cidrs)
+
+    def extend(self, cidrs: Iterable[str]) -> None:
         try:
-            self.ranges = list(dict.fromkeys(ipaddress.ip_network(cidr, strict=False) for cidr in cidrs))
+            added = [ipaddress.ip_network(cidr, strict=False) for cidr in cidrs]
         except ValueError as error:
             raise UserError(f"{error}; write a network as 192.168.1.0/24") from None
+        self.ranges = list(dict.fromkeys([*self.ranges, *added]))
         self._tests = [
             (column([str(net.network_address)])[0], _mask(net.prefixlen + 128 - net.max_prefixlen))
             for net in self.ranges

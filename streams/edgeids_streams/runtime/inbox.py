@@ -16,6 +16,7 @@ class Delivery(NamedTuple):
     name: str
     content: Any
     done: Callable[[], object] | None = None
+    source: str = ""  # The URL of the source that decoded it.
 
 
 class Inbox:

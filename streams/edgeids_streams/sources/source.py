@@ -59,7 +59,7 @@ class Source(ABC):
         if len(batch):
             self.heard = time.monotonic()
         if len(batch) or done:
-            delivery = Delivery(FLOWS, gateway or self._context.name, batch, done)
+            delivery = Delivery(FLOWS, gateway or self._context.name, batch, done, self.url)
             if not self._context.inbox.put(delivery, len(batch) * _BYTES_A_ROW, wait):
                 message = f"{self.url}: flows come faster than they are scored"
                 self._context.problems.report("dropped_flows", message, len(batch))

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeids_models.features import registry
+from edgeids_models.features.clock import Clock
 from edgeids_models.features.matrix import Features
 from edgeids_models.features.window_features import SPAN_SECONDS
 from edgeids_models.features.windows import Arrival, Windows
@@ -35,7 +36,7 @@ def traffic(gaps, sources, targets, ports, answered):
 def in_pieces(batch, size, windows=None):
     windows = windows or Windows()
     pieces = [windows.update(batch[first : first + size]) for first in range(0, len(batch), size)]
-    return Features.join([piece.features for piece in pieces]), np.concatenate([piece.clock_ms for piece in pieces])
+    return Features.join([piece.features for piece in pieces]), Clock().advance(batch.end)
 
 
 def naive_features(clock_ms, sources, targets, ports, answered):
