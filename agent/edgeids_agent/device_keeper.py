@@ -1,7 +1,9 @@
 """Keeps a running agent's devices: saves them, follows leases and neighbours, and answers `edgeids devices`."""
 
 import contextlib
+import math
 import sqlite3
+import time
 from pathlib import Path
 
 import msgspec
@@ -46,6 +48,9 @@ class DeviceKeeper:
         self._full_saves = Every(full_save_seconds, first=min(full_save_seconds, HOUR / 12))
         self._neighbour_reads = Every(NEIGHBOUR_SECONDS)
         self._store = self._open()
+        for site in self._devices.sites.values():
+            if site.naming.latest_lookup > -math.inf:
+                site.profiles.names_resumed_at = time.time()
 
     def _open(self) -> DeviceStore | None:
         """A bad disk never stops the agent."""

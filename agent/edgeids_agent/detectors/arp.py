@@ -79,6 +79,8 @@ class ArpDetector(Detector):
         findings: list[Finding] = []
         for kind, mac, flow, severity, reason in watch.reports:
             key = incident_key(earlier.gateway, kind, mac)
+            if key in self.context.suppression:  # Before it can use up the allowance.
+                continue
             is_known = key in self.context.tracker.open or any(finding.key == key for finding in findings[-64:])
             if not is_known and not self._allowance.take((earlier.gateway, kind), flow.start, MAX_INCIDENTS):
                 key = incident_key(earlier.gateway, kind)

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeids_agent.devices.conversations import DNS_PORT, NTP_PORT
+from edgeids_agent.devices.conversations import DNS_PORT, HTTPS_PORT, NTP_PORT, WEB_PORTS
 from edgeids_agent.devices.descriptions import habits_text
-from edgeids_agent.devices.device import OUTSIDE_CLIENTS, Device, Service, Standing
+from edgeids_agent.devices.device import ANY_ADDRESS, OUTSIDE_CLIENTS, Device, Service, Standing
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import ICMP, ICMPV6, UDP
+from edgeids_streams.records.flows import ICMP, ICMPV6, TCP, UDP
 
-SMALL_PACKET_BYTES = 100  # An ordinary ping, NTP request or DNS question is no larger.
+SMALL_PACKET_BYTES = 120  # An ordinary ping, NTP request or DNS question is no larger.
 MISSING_DOMAIN_SECONDS = 600
 SAME_KIND_OVERLAP = 0.6  # The share of two devices' habits that both have.
 RHYTHM_GAPS = 5
@@ -63,7 +63,9 @@ class Change:
         """Before any further evidence. None if it is no news of this device."""
         if self.service.inbound:
             return self._severity_as_server()
-        if self.standing == Standing.UNNAMED or self._is_upkeep():
+        if self._is_another_time_server():
+            return None
+        if self.standing == Standing.UNNAMED or self._is_upkeep() or self._is_known_website():
             return Severity.LOW
         return Severity.MEDIUM
 
@@ -82,6 +84,25 @@ class Change:
     def _has_small_packets(self) -> bool:
         return self.flow.src_bytes <= SMALL_PACKET_BYTES * max(self.flow.src_packets, 1)
 
+    def _has_habit_on_its_port(self) -> bool:
+        return any(habit[:3] == self.service[:3] for habit in self.site.profiles.habits(self.device))
+
+    def _is_another_time_server(self) -> bool:
+        """Pools hand out other servers all the time, under their own names and under their users'."""
+        is_time = self.service.protocol == UDP and self.service.port == NTP_PORT and self._has_small_packets()
+        return is_time and self._has_habit_on_its_port()
+
+    def _is_known_website(self) -> bool:
+        """A domain that it already uses, now over HTTP, HTTPS or QUIC instead. With no name, only QUIC for HTTPS."""
+        if self.service.port not in WEB_PORTS or self.is_local:
+            return False
+        habits = self.site.profiles.habits(self.device)
+        if self.device.name_for(addresses.pack(self.flow.dst)):
+            return any(habit.destination == self.service.destination for habit in habits)
+        over_tcp = self.service._replace(protocol=TCP)
+        is_quic = self.service.protocol == UDP and self.service.port == HTTPS_PORT
+        return is_quic and (over_tcp in habits or over_tcp._replace(destination=ANY_ADDRESS) in habits)
+
     def _is_upkeep(self) -> bool:
         """What devices do when their link is down or their clock is due: try another time server, resolver or ping."""
         if not self._has_small_packets():
@@ -89,7 +110,8 @@ class Change:
         if self.service.protocol == UDP and self.service.port == NTP_PORT:
             return True
         if self.service.protocol == UDP and self.service.port == DNS_PORT:
-            return not self.is_answered or len(self.site.profiles.users(self.service)) > 0
+            is_shared = len(self.site.profiles.users(self.service)) > 0
+            return not self.is_answered or is_shared or self._has_habit_on_its_port()
         if self.service.protocol in (ICMP, ICMPV6):
             habits = self.site.profiles.habits(self.device)
             is_known = any(habit.destination == self.service.destination for habit in habits)

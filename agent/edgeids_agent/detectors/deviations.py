@@ -13,19 +13,20 @@ from edgeids_agent.detectors.interface import BatchResult, Detected, Detector, D
 from edgeids_agent.detectors.unlearning import unlearn
 from edgeids_agent.devices.columns import NO_ROW, Groups
 from edgeids_agent.devices.descriptions import duration_text, size_text
-from edgeids_agent.devices.device import DAY, HOUR, Reported, Standing
+from edgeids_agent.devices.device import DAY, HOUR, SETTLED, Reported, Standing
 from edgeids_agent.devices.volumes import Upload
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import Flows
 
 # A device's further changes within the hour are summed up in one incident.
 MAX_ANSWERED_CHANGES = 8
 MAX_UNANSWERED_CHANGES = 3
 MANY_DEVICES = 3
-# Where a device has others of its kind, its change waits so long to see whether they make it too.
+# A change waits so long where others of its kind may make it too, or where its device may turn out to be a computer.
 HOLD_SECONDS = 300
 MAX_HELD = 256
 BUSIEST_SERVICE_FACTOR = 2  # An upload must also be so many times the peak of any of the device's services.
@@ -77,6 +78,10 @@ class DeviationDetector(Detector):
         services = used[rows]
         starts = seen.usage.conversations.start[rows]
         is_settled = starts >= devices.settles_at[table.device[services]]
+        # What a narrow device did before it turned to browsing is reported, however long the batch.
+        narrow = [row for row in seen.site.profiles.unsettled if not devices.may_be_computer[row]]
+        if narrow:
+            is_settled |= np.isin(table.device[services], narrow) & (table.standing[services] == Standing.NEW)
         # While another detector reports a service, that it was never learnt is no news.
         is_reported = (table.standing[services] == Standing.SUSPECT) & (starts < table.last_flagged[services] + DAY)
         is_guarded = (table.standing[services] == Standing.GUARDED) & ~devices.general_purpose[table.device[services]]
@@ -102,8 +107,14 @@ class DeviationDetector(Detector):
         finding = seen.finding(kind, key, int(rows[0]), change.flow, severity, change.reason())
         finding.details = {"change": change.name}
 
+        if key in self.context.suppression and not upload:  # Before it can use up the device's allowance.
+            return []
+        if severity == Severity.LOW:  # A device's notices share one incident.
+            finding.key = incident_key(seen.gateway, kind, change.device.identity, int(severity))
+            return seen.followed_by(finding, rows[1:])
+
         table = seen.site.profiles.table
-        missing_domain = "" if change.is_local or severity == Severity.LOW else change.missing_domain()
+        missing_domain = "" if change.is_local else change.missing_domain()
         is_urgent = bool(upload or missing_domain)
         if is_urgent:
             table.reported[change.row] = Reported.ALONE
@@ -122,7 +133,7 @@ class DeviationDetector(Detector):
         elif upload:
             at_once = upload.conversation == conversations[0]
             _raise_to_high(findings if at_once else findings[-1:], f"it sent {size_text(upload.bytes_this_hour)} there")
-        elif kind is DEVIATION and severity == Severity.MEDIUM and not change.service.inbound:
+        elif kind is DEVIATION and not change.service.inbound:
             if period := self._rhythm(key, seen.flows.start[rows[~seen.flows.continued[rows]]]):
                 _raise_to_high(findings[-1:], f"it connects every {duration_text(period)}")
             elif calls_home:
@@ -145,12 +156,12 @@ class DeviationDetector(Detector):
                 self._join_devices(seen, change, [change.row, *same.tolist()])
                 return
         limit = MAX_ANSWERED_CHANGES if change.is_answered else MAX_UNANSWERED_CHANGES
-        # Notices have an allowance of their own, so that they cannot use up that of real changes.
-        if not self._allowance.take((seen.gateway, change.device.row, finding.severity), change.flow.start, limit):
+        if not self._allowance.take((seen.gateway, change.device.row, change.is_answered), change.flow.start, limit):
             table.reported[change.row] = Reported.WITH_OTHER_SERVICES
             return
         table.reported[change.row] = Reported.ALONE
-        if len(alike) >= MANY_DEVICES - 1 and finding.severity == Severity.MEDIUM and len(self._held) < MAX_HELD:
+        may_be_browsing = may_be_an_update and seen.site.directory.table.may_be_computer[change.device.row]
+        if (len(alike) >= MANY_DEVICES - 1 or may_be_browsing) and len(self._held) < MAX_HELD:
             wait = min(HOLD_SECONDS, seen.site.limits.learning_hour) - (seen.site.now - finding.end)
             self._held[finding.key] = Held(
                 gateway=seen.gateway,
@@ -211,7 +222,15 @@ class DeviationDetector(Detector):
         due = [held for held in self._held.values() if clock_ms(held.gateway) >= held.due_ms]
         for held in due:
             del self._held[held.key]
-        return [(held.gateway, _finding_of(held)) for held in due]
+        return [(held.gateway, _finding_of(held)) for held in due if self._still_stands(held)]
+
+    def _still_stands(self, held: Held) -> bool:
+        """Not if the change has been accepted meanwhile, or its device has turned out to be general-purpose."""
+        site = self.context.devices.site(held.gateway)
+        device = site.device_at(addresses.pack(held.flow.src), held.flow.start)
+        row = site.row_for_flow(held.flow)
+        is_accepted = site.profiles.table.is_accepted[row]
+        return not is_accepted and (device is None or site.status(device) == SETTLED)
 
     def save(self) -> SavedState:
         return SavedState(values={"held_deviations": list(self._held.values())})

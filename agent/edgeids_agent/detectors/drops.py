@@ -6,8 +6,8 @@ from edgeids_agent.detectors.device_findings import Allowance, flow_finding
 from edgeids_agent.detectors.device_kinds import DEVIATION
 from edgeids_agent.detectors.interface import BatchResult, Detected, Detector, DetectorContext
 from edgeids_agent.devices.columns import NO_ROW
+from edgeids_agent.devices.conversations import Conversation
 from edgeids_agent.devices.device import HOUR, Device, Standing
-from edgeids_agent.devices.profiles import Conversation
 from edgeids_agent.devices.site import Site
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key

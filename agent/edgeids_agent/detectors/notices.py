@@ -3,10 +3,10 @@
 import numpy as np
 
 from edgeids_agent.detectors.device_findings import Allowance, SiteBatch, flow_finding
-from edgeids_agent.detectors.device_kinds import NEW_DEVICE, OUTAGE, SILENCE
+from edgeids_agent.detectors.device_kinds import DEVIATION, NEW_DEVICE, OUTAGE, SILENCE
 from edgeids_agent.detectors.interface import BatchResult, Detected, Detector, DetectorContext
 from edgeids_agent.devices.descriptions import duration_text, habits_text
-from edgeids_agent.devices.device import HOUR, Standing
+from edgeids_agent.devices.device import GENERAL_PURPOSE, HOUR, Device, Standing
 from edgeids_agent.devices.presence import Silence
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key
@@ -21,6 +21,15 @@ OUTAGE_DEVICES = 3
 OUTAGE_SECONDS = 600
 
 
+def _is_fleeting(address: str) -> bool:
+    """A new IPv6 or link-local address is usually an old host's next temporary one."""
+    return ":" in address or address.startswith("169.254.")
+
+
+def _would_be_missed(device: Device) -> bool:
+    return bool(device.services) and (bool(device.mac) or not _is_fleeting(device.address))
+
+
 class NoticeDetector(Detector):
     takes = (Flows,)
 
@@ -33,7 +42,9 @@ class NoticeDetector(Detector):
         site = self.context.devices.site(earlier.gateway)
         assert site.usage is not None
         seen = SiteBatch(earlier.gateway, site, batch, site.usage, clock_ms)
-        return Detected([*self._new_devices(seen), *self._silent_devices(seen), *self._outage(seen)])
+        return Detected(
+            [*self._new_devices(seen), *self._silent_devices(seen), *self._browsing_devices(seen), *self._outage(seen)]
+        )
 
     def _new_devices(self, seen: SiteBatch) -> list[Finding]:
         findings = []
@@ -42,8 +53,7 @@ class NoticeDetector(Detector):
             flow = seen.conversation_flow(conversation)
             device = seen.site.device_at(addresses.pack(flow.src), flow.start)
             standing = seen.site.profiles.table.standing[seen.usage.conversation_service[conversation]]
-            # With no MAC, a new IPv6 address is usually an old host's next temporary one.
-            if device is None or standing == Standing.GUARDED or (":" in flow.src and not device.mac):
+            if device is None or standing == Standing.GUARDED or (_is_fleeting(flow.src) and not device.mac):
                 continue
             if self._allowance.take((seen.gateway, NEW_DEVICE), flow.start, MAX_NEW_DEVICES):
                 key = incident_key(seen.gateway, NEW_DEVICE, device.identity)
@@ -59,26 +69,42 @@ class NoticeDetector(Detector):
         return findings + summed_up
 
     def _silent_devices(self, seen: SiteBatch) -> list[Finding]:
-        silences = seen.usage.silences
+        by_row = seen.site.directory.by_row
+        silences = [silence for silence in seen.usage.silences if _would_be_missed(by_row[silence.device_row])]
         if len(silences) > MAX_SILENT_DEVICES:
-            return [self._outage_finding(seen, seen.site.now, f"{len(silences)} devices fell silent together")]
+            reason = f"{len(silences)} devices fell silent together"
+            return [_outage_finding(seen, _silence_as_flow(seen, silences[0]), reason)]
         return [self._silent_device(seen, silence) for silence in silences]
 
     def _silent_device(self, seen: SiteBatch, silence: Silence) -> Finding:
         now = silence.since + silence.seconds
+        flow = _silence_as_flow(seen, silence)
         if not self._allowance.take((seen.gateway, SILENCE), now, MAX_SILENT_DEVICES):
-            return self._outage_finding(seen, now, f"over {MAX_SILENT_DEVICES} devices fell silent within an hour")
+            return _outage_finding(seen, flow, f"over {MAX_SILENT_DEVICES} devices fell silent within an hour")
         device = seen.site.directory.by_row[silence.device_row]
         reason = (
             f"{device.label} was silent for {duration_text(silence.seconds)}, and had never been for over "
             f"{duration_text(max(silence.longest_gap, seen.site.presence.harmless_gap))}; "
             f"{habits_text(seen.site, device, silence.since)}"
         )
-        flow = ExampleFlow(src=device.address, dst=device.address, start=silence.since, duration=silence.seconds)
         key = incident_key(seen.gateway, SILENCE, device.identity)
         finding = flow_finding(SILENCE, key, flow, seen.clock_ms, Severity.LOW, reason)
         finding.details = {"change": "silent"}
         return finding
+
+    def _browsing_devices(self, seen: SiteBatch) -> list[Finding]:
+        findings = []
+        for row in seen.site.profiles.unsettled:
+            device = seen.site.directory.by_row[row]
+            reason = (
+                f"{device.label} had settled, and has now browsed the web as a computer does; its new destinations "
+                "are no longer reported, unless you have it learn again"
+            )
+            flow = ExampleFlow(src=device.address, dst=device.address, start=seen.site.now)
+            key = incident_key(seen.gateway, DEVIATION, device.identity, GENERAL_PURPOSE)
+            findings.append(flow_finding(DEVIATION, key, flow, seen.clock_ms, Severity.LOW, reason))
+            findings[-1].details = {"change": GENERAL_PURPOSE}
+        return findings
 
     def _outage(self, seen: SiteBatch) -> list[Finding]:
         if not seen.usage.volumes.losses:
@@ -88,9 +114,8 @@ class NoticeDetector(Detector):
         devices = seen.site.profiles.table.device[services]
         lately = self._losses.setdefault(seen.gateway, {})
         findings: list[Finding] = []
-        for row, device, time in zip(
-            services.tolist(), devices.tolist(), seen.usage.conversations.end[lost].tolist(), strict=True
-        ):
+        for conversation, row, device in zip(lost.tolist(), services.tolist(), devices.tolist(), strict=True):
+            time = float(seen.usage.conversations.end[conversation])
             lately.pop(device, None)
             lately[device] = time
             while abs(time - next(iter(lately.values()))) > OUTAGE_SECONDS:
@@ -98,16 +123,14 @@ class NoticeDetector(Detector):
             if len(lately) >= OUTAGE_DEVICES:
                 example = seen.site.profiles.services[row]
                 reason = f"{len(lately)} devices lost services that used to answer, such as {example}"
-                findings[1:] = [self._outage_finding(seen, time, reason)]
+                findings[1:] = [_outage_finding(seen, seen.conversation_flow(conversation), reason)]
         return findings
 
-    def _outage_finding(self, seen: SiteBatch, time: float, reason: str) -> Finding:
-        return Finding(
-            kind=OUTAGE,
-            key=incident_key(seen.gateway, OUTAGE),
-            start=time,
-            end=time,
-            clock_ms=seen.clock_ms,
-            reason=reason,
-            severity=Severity.LOW,
-        )
+
+def _outage_finding(seen: SiteBatch, example: ExampleFlow, reason: str) -> Finding:
+    return flow_finding(OUTAGE, incident_key(seen.gateway, OUTAGE), example, seen.clock_ms, Severity.LOW, reason)
+
+
+def _silence_as_flow(seen: SiteBatch, silence: Silence) -> ExampleFlow:
+    address = seen.site.directory.by_row[silence.device_row].address
+    return ExampleFlow(src=address, dst=address, start=silence.since, duration=silence.seconds)

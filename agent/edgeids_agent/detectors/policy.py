@@ -96,9 +96,8 @@ class PolicyDetector(Detector):
         for first in np.sort(firsts)[: 4 * MAX_OFFENDERS].tolist():
             key = incident_key(seen.gateway, POLICY, policy.text, int(offenders[first]))
             start = float(seen.flows.start[rows[first]])
-            if key in self.context.tracker.open or self._allowance.take(
-                (seen.gateway, policy.text), start, MAX_OFFENDERS
-            ):
+            is_known = key in self.context.tracker.open or key in self.context.suppression
+            if is_known or self._allowance.take((seen.gateway, policy.text), start, MAX_OFFENDERS):
                 own = offenders == offenders[first]
                 left &= ~own
                 findings += self._breach(seen, policy, key, rows[own], traffic, backwards)

@@ -1,9 +1,14 @@
 """A batch of flows as each local host took part in it: as a client, or as a server that accepted."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
+from edgeids_agent.devices.device import Device
+from edgeids_streams.protocol.permits import Permit
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, UDP, Flows, State
@@ -12,7 +17,8 @@ FIRST_HIGH_PORT = 1024
 FIRST_EPHEMERAL_PORT = 32768
 DNS_PORT = 53
 NTP_PORT = 123
-WEB_PORTS = (80, 443)
+HTTPS_PORT = 443
+WEB_PORTS = (80, HTTPS_PORT)
 DHCP_PORTS = (67, 68, 546, 547)
 DISCOVERY_PORTS = (137, 138, 1900, 3702, 5353, 5355)  # NetBIOS, SSDP, WS-Discovery, mDNS and LLMNR.
 ECHO_TYPES = (0, 8, 128, 129)  # Of ICMP and ICMPv6.
@@ -21,6 +27,25 @@ _GROUP_ADDRESSES = Networks(["224.0.0.0/3", "ff00::/8"])
 _IS_DISCOVERY_PORT = np.isin(np.arange(1 << 16), DISCOVERY_PORTS)
 _IS_DHCP_PORT = np.isin(np.arange(1 << 16), DHCP_PORTS)
 _IS_ECHO_TYPE = np.isin(np.arange(1 << 16), ECHO_TYPES)
+
+
+class Conversation(NamedTuple):
+    """One row of Conversations."""
+
+    inbound: bool
+    protocol: int
+    port: int
+    other: bytes
+    other_is_local: bool
+    start: float = math.inf
+    answered: bool = False
+    to_group: bool = False
+
+    def is_within(self, permits: Iterable[Permit], device: Device, default_name: str = "") -> bool:
+        address = addresses.unpack(self.other)
+        name = device.name_for(self.other) or default_name
+        facts = (self.inbound, self.protocol, self.port, address, name, self.other_is_local)
+        return any(permit.covers(*facts) for permit in permits)
 
 
 @dataclass(kw_only=True)
@@ -78,10 +103,11 @@ def is_reversed(flows: Flows, src_local: np.ndarray, dst_local: np.ndarray) -> n
     from_ephemeral = flows.sport >= FIRST_EPHEMERAL_PORT
     to_ephemeral = flows.dport >= FIRST_EPHEMERAL_PORT
     from_outside = dst_local & ~src_local & (flows.dport >= FIRST_HIGH_PORT) & (to_ephemeral | ~from_ephemeral)
+    is_time_reply = (flows.sport == NTP_PORT) & ~src_local  # Many clients send from this port too.
     return (
         (midstream & (from_service_port | from_outside))
         | (midstream & dst_local & to_ephemeral & ~from_ephemeral)
-        | ((flows.proto == UDP) & from_service_port & dst_local)
+        | ((flows.proto == UDP) & (from_service_port | is_time_reply) & dst_local)
     )
 
 

@@ -3,9 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 
-from edgeids_agent.devices.conversations import FIRST_HIGH_PORT
+from edgeids_agent.devices.conversations import FIRST_HIGH_PORT, Conversation
 from edgeids_agent.devices.device import Device, Service, Standing
-from edgeids_agent.devices.profiles import Conversation
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
 from edgeids_streams.protocol.permits import NAMES_AND_TIME, Permit

@@ -14,6 +14,7 @@ from edgeids_streams.records import addresses
 
 HOUR = 3600
 DAY = 24 * HOUR
+LINK_LOCAL_PREFIX = bytes.fromhex("fe80")
 
 LEARNING: DeviceState = "learning"
 SETTLED: DeviceState = "settled"
@@ -119,6 +120,8 @@ class DeviceTable(Table):
         "last_seen": -math.inf,
         "settles_at": math.inf,  # If no more services appear before then.
         "general_purpose": np.bool_(False),
+        "may_be_computer": np.bool_(False),  # By what it did while it learnt. Somebody may yet sit down at it.
+        "is_desktop": np.bool_(False),
         "last_uptime": math.inf,
         "longest_gap": 0.0,
         "is_silent": np.bool_(False),
@@ -132,6 +135,8 @@ class DeviceTable(Table):
     last_seen: np.ndarray
     settles_at: np.ndarray
     general_purpose: np.ndarray
+    may_be_computer: np.ndarray
+    is_desktop: np.ndarray
     last_uptime: np.ndarray
     longest_gap: np.ndarray
     is_silent: np.ndarray
@@ -167,10 +172,11 @@ class Device:
 
     @property
     def address(self) -> str:
-        """Its latest IPv4 address, or failing that any other."""
+        """Its latest IPv4 address, or failing that any other, of which a link-local one comes last."""
         known = self.addresses or self.former_addresses
         ipv4 = [address for address in known if address.startswith(addresses.V4_PREFIX)]
-        return addresses.unpack((ipv4 or known)[-1]) if known else ""
+        routed = [address for address in known if not address.startswith(LINK_LOCAL_PREFIX)]
+        return addresses.unpack((ipv4 or routed or known)[-1]) if known else ""
 
     @property
     def identity(self) -> str:

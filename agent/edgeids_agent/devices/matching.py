@@ -3,10 +3,10 @@
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW
-from edgeids_agent.devices.conversations import Conversations
+from edgeids_agent.devices.conversations import Conversation, Conversations
 from edgeids_agent.devices.device import HOUR
 from edgeids_agent.devices.directory import Directory
-from edgeids_agent.devices.profiles import Conversation, Profiles
+from edgeids_agent.devices.profiles import Profiles
 from edgeids_streams.records import addresses
 from edgeids_streams.records.hash_table import mix
 

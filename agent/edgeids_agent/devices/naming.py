@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+from collections import Counter
 
 import numpy as np
 
@@ -17,8 +18,20 @@ from edgeids_streams.records.names import NO_SUCH_DOMAIN, AddressClaim, Lookup, 
 MAX_ANSWERS = 16
 MAX_MISSING_DOMAINS = 8
 MAX_NAME = 253
+KEPT_SHARE = 0.75  # Of a full list of names.
 _UNSPECIFIED = (bytes(16), addresses.V4_PREFIX + bytes(4))
 _NOT_A_NAME = re.compile(r"^[\d.]*$|[: ]")  # An HTTP host may be an address.
+
+
+def worth_keeping(ledger: dict[bytes, str], count: int) -> dict[bytes, str]:
+    """Each name's latest addresses, so that a pool that rotates pushes out no address that a long connection uses."""
+    seen: Counter[str] = Counter()
+    ranks = {}
+    for address, name in reversed(ledger.items()):
+        ranks[address] = seen[name]
+        seen[name] += 1
+    kept = set(sorted(ranks, key=ranks.__getitem__)[:count])
+    return {address: name for address, name in ledger.items() if address in kept}
 
 
 class Naming:
@@ -87,9 +100,10 @@ class Naming:
         if ledger.pop(address, None) is None:
             self._quota.used += 1
             limit = self._quota.limit(self._directory.is_established(device))
-            while len(ledger) >= limit:
-                del ledger[next(iter(ledger))]
-                self._quota.used -= 1
+            if len(ledger) >= limit:
+                for dropped in ledger.keys() - worth_keeping(ledger, int(limit * KEPT_SHARE)).keys():
+                    del ledger[dropped]
+                    self._quota.used -= 1
         ledger[address] = sys.intern(name)
         if name != before:
             device.names_since = min(device.names_since, time)

@@ -1,16 +1,14 @@
 """Each device's services: which one a conversation belongs to, whether it is learnt, and when learning ends."""
 
 import math
-import zlib
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Index
-from edgeids_agent.devices.conversations import DNS_PORT, FIRST_HIGH_PORT, NTP_PORT, WEB_PORTS
+from edgeids_agent.devices.conversations import DNS_PORT, FIRST_HIGH_PORT, NTP_PORT, Conversation
 from edgeids_agent.devices.device import (
     ANY_ADDRESS,
+    HOUR,
     LOCAL_CLIENTS,
     OUTSIDE_CLIENTS,
     Device,
@@ -20,38 +18,21 @@ from edgeids_agent.devices.device import (
     Standing,
 )
 from edgeids_agent.devices.directory import Directory
+from edgeids_agent.devices.purpose import is_general_purpose
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
-from edgeids_streams.protocol.permits import NAMES_AND_TIME, Permit
+from edgeids_streams.protocol.permits import NAMES_AND_TIME
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
 
 QUIET_SHARE = 0.25  # A device settles once this share of the learning time has brought few new services.
 FEW_ADDITIONS = 2
-GENERAL_PURPOSE_VARIETY = 24  # Outside domains or, with no names, networks.
-VARIETY_BITS = 512
 ROTATING_ADDRESSES = 4
 ROTATING_PORTS = 4
 MAX_UNLEARNT = 32  # Room for deviations, beyond a settled device's quota.
 MAX_GENERAL_PURPOSE_SERVICES = 64
 MAX_ROWS = 60_000
 MAX_INDEXED = 100_000
-
-
-class Conversation(NamedTuple):
-    inbound: bool
-    protocol: int
-    port: int
-    other: bytes
-    other_is_local: bool
-    start: float = math.inf
-    answered: bool = False
-    to_group: bool = False
-
-    def is_within(self, permits: Iterable[Permit], device: Device, default_name: str = "") -> bool:
-        address = addresses.unpack(self.other)
-        name = device.name_for(self.other) or default_name
-        facts = (self.inbound, self.protocol, self.port, address, name, self.other_is_local)
-        return any(permit.covers(*facts) for permit in permits)
+UNHEARD_SECONDS = (-HOUR, 5)  # Around the agent's start: a flow that began then had its look-up go unseen.
 
 
 class Profiles:
@@ -63,9 +44,12 @@ class Profiles:
         self.services: dict[int, Service] = {}  # By row.
         self.index = Index()  # From a conversation's hash to its service's row.
         self.names_have_lapsed = False
+        self.names_resumed_at = math.inf
+        self.unsettled: list[int] = []  # Rows of settled devices that turned out, in this batch, to be general-purpose.
         self._removed_rows: list[int] = []
 
     def begin_batch(self) -> None:
+        self.unsettled = []
         if self._removed_rows:
             self.index.remove_rows(self._removed_rows)
             self.table.free_rows(self._removed_rows)
@@ -111,8 +95,12 @@ class Profiles:
         is_outbound_outside = not (conversation.inbound or conversation.other_is_local)
         is_named = is_outbound_outside and bool(device.name_for(conversation.other))
         is_learning = conversation.start < self._devices.settles_at[device.row]
-        if is_outbound_outside and conversation.answered and not self._devices.general_purpose[device.row]:
-            self._count_variety(device, conversation, service.destination if is_named else "", is_learning)
+        domain = service.destination if is_named else ""
+        if not self._devices.general_purpose[device.row] and is_general_purpose(
+            self._devices, device, conversation, domain
+        ):
+            self._make_general_purpose(device)
+            self.unsettled += [] if is_learning else [device.row]
         row = self._find_wider(device, conversation, service)
         if row != NO_ROW:
             return row
@@ -129,17 +117,6 @@ class Profiles:
         if row != NO_ROW and is_learning and not conversation.inbound:
             self._postpone_settling(device, conversation.start)
         return row
-
-    def _count_variety(self, device: Device, conversation: Conversation, domain: str, is_learning: bool) -> None:
-        """A laptop that was idle while it learnt shows what it is when somebody browses."""
-        if device.declared or self._devices.is_locked[device.row]:
-            return
-        if conversation.port != NTP_PORT and (is_learning or (domain and conversation.port in WEB_PORTS)):
-            is_ipv4 = conversation.other.startswith(addresses.V4_PREFIX)
-            network = conversation.other[12:13] if is_ipv4 else conversation.other[:3]
-            device.variety |= 1 << zlib.crc32(domain.encode() or network) % VARIETY_BITS
-            if device.variety.bit_count() >= GENERAL_PURPOSE_VARIETY:
-                self._make_general_purpose(device)
 
     def _make_general_purpose(self, device: Device) -> None:
         self._devices.general_purpose[device.row] = True
@@ -205,9 +182,15 @@ class Profiles:
             rows = [device.services.get(service._replace(destination=known), NO_ROW) for known in destinations]
             if any(row != NO_ROW and self.table.standing[row] == Standing.HABIT for row in rows):
                 return Standing.HABIT
-        elif self.names_have_lapsed and any(known[:3] == service[:3] for known in self.habits(device)):
+        elif self._lookup_may_be_missed(conversation) and any(
+            known[:3] == service[:3] for known in self.habits(device)
+        ):
             return Standing.UNNAMED
         return Standing.NEW
+
+    def _lookup_may_be_missed(self, conversation: Conversation) -> bool:
+        earliest, latest = UNHEARD_SECONDS
+        return self.names_have_lapsed or earliest <= conversation.start - self.names_resumed_at <= latest
 
     def _add(self, device: Device, service: Service, standing: Standing, conversation: Conversation) -> int:
         if not self._make_room(device, standing):

@@ -5,6 +5,7 @@ import math
 import msgspec
 
 from edgeids_agent.devices.device import Device, Service
+from edgeids_agent.devices.naming import worth_keeping
 from edgeids_agent.devices.presence import SiteClock
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import TrafficHour
@@ -72,8 +73,8 @@ def device_record(site: Site, device: Device) -> DeviceRecord:
     return DeviceRecord(
         **{name: getattr(device, name) for name in _PLAIN_FIELDS},
         variety=device.variety.to_bytes(device.variety.bit_length() // 8 + 1),
-        looked_up=dict(list(device.looked_up.items())[-MAX_STORED_NAMES:]),
-        server_names=dict(list(device.server_names.items())[-MAX_STORED_NAMES:]),
+        looked_up=worth_keeping(device.looked_up, MAX_STORED_NAMES),
+        server_names=worth_keeping(device.server_names, MAX_STORED_NAMES),
         traffic=site.traffic.of(device.row),
         columns={name: getattr(devices, name)[device.row].item() for name in devices.STORED},
         services=list(device.services),

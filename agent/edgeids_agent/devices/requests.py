@@ -142,6 +142,7 @@ def _relearn(site: Site, device: Device) -> str:
         table.first_seen[device.row] = table.last_seen[device.row] = site.now
         table.settles_at[device.row] = site.now + site.limits.learn_seconds
     table.general_purpose[device.row] = table.is_newcomer[device.row] = False
+    table.may_be_computer[device.row] = table.is_desktop[device.row] = False
     table.longest_gap[device.row] = 0
     return f"{device.label} has forgotten its habits, and is learning again."
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Groups
-from edgeids_agent.devices.conversations import DNS_PORT, Conversations, conversations_of, is_lone_reply
+from edgeids_agent.devices.conversations import DNS_PORT, Conversation, Conversations, conversations_of, is_lone_reply
 from edgeids_agent.devices.device import DAY, GENERAL_PURPOSE, LEARNING, SETTLED, Device, Limits, Reported, Standing
 from edgeids_agent.devices.directory import Directory, address_hashes
 from edgeids_agent.devices.matching import Matcher
 from edgeids_agent.devices.naming import Naming
 from edgeids_agent.devices.presence import Presence, Silence
-from edgeids_agent.devices.profiles import Conversation, Profiles
+from edgeids_agent.devices.profiles import Profiles
 from edgeids_agent.devices.traffic import HourlyTraffic
 from edgeids_agent.devices.volumes import OngoingFlows, Volumes, add_volumes
 from edgeids_streams.protocol.alert import ExampleFlow

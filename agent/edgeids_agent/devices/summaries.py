@@ -14,7 +14,7 @@ SURROUNDING_SECONDS = HOUR
 # A device that still learns may yet turn out to be a laptop. It shows only what it keeps using, and only while it
 # has reached few domains.
 LASTING_SECONDS = 600
-FEW_DOMAINS = 12
+FEW_DOMAINS = 8
 
 
 def devices_with_flows(site: Site) -> list[Device]:

@@ -7,13 +7,14 @@ import numpy as np
 
 from edgeids_agent.devices.columns import Groups, running_sums
 from edgeids_agent.devices.conversations import Conversations
-from edgeids_agent.devices.device import HOUR, DeviceTable, ServiceTable, Standing
+from edgeids_agent.devices.device import ANY_ADDRESS, HOUR, DeviceTable, ServiceTable, Standing
 from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import mix
 
 MIN_UPLOAD_BYTES = 5e6  # In an hour.
 UPLOAD_FACTOR = 20  # Times its busiest hour while it learnt.
 FAILURES_TO_LOSE = 3
+WIDENED_FAILURES_TO_LOSE = 12  # "Any address" stands for many servers, of which one may be down.
 MAX_ONGOING = 4096
 
 
@@ -125,7 +126,8 @@ def _losses(table: ServiceTable, used: Groups, answered: np.ndarray, starts: np.
     failures[used.firsts] += np.where(answered[used.firsts], 0, table.failures_in_a_row[used.distinct])
     in_a_row = running_sums(failures, answered | used.is_first)
     table.failures_in_a_row[used.distinct] = in_a_row[used.lasts]
-    places = np.flatnonzero(in_a_row == FAILURES_TO_LOSE)
+    is_widened = table.destination_hash[used.numbers] == hash(ANY_ADDRESS)
+    places = np.flatnonzero(in_a_row == np.where(is_widened, WIDENED_FAILURES_TO_LOSE, FAILURES_TO_LOSE))
     services = used.numbers[places]
     is_old_habit = (table.standing[services] == Standing.HABIT) & (
         starts[places] - table.first_answered[services] > HOUR
