@@ -106,7 +106,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         history=history,
         announcer=Announcer(settings, pipeline, history, leases, connections, spool, journal, activity),
         learner=learner,
-        housekeeping=Housekeeping(pipeline, learner, keeper, reporter, LockKeeper(folder, pipeline), activity, health),
+        housekeeping=Housekeeping(pipeline, learner, keeper, LockKeeper(folder, pipeline), reporter, activity, health),
         store=store,
         spool=spool,
         journal=journal,
