@@ -39,6 +39,8 @@ class Notifications(NetworkOutput):
         self._service: Any = apprise.Apprise.instantiate(url, asset)
         if self._service is None:
             raise UserError(f"Apprise cannot use this {scheme}:// URL; its documentation gives each service's form")
+        # Apprise waits only 4 s. A busy service may answer later, and would then get the notification again and again.
+        self._service.socket_read_timeout = max(self._service.socket_read_timeout, TIMEOUT_SECONDS)
         self._apprise = apprise.Apprise(self._service, asset)
         self._console_url = console_url
         self._paid_until = 0.0  # Each notification moves this on by a period.

@@ -10,6 +10,7 @@ from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.runtime.errors import DeliveryError, PermanentRefusal
 from edgeids_streams.sinks import notifications, wording
+from edgeids_streams.sinks.interface import TIMEOUT_SECONDS
 from edgeids_streams.sinks.outputs import OutputSettings, open_output
 from tests.services.processes import free_port
 from tests.services.receivers import WebServer
@@ -36,6 +37,10 @@ def test_a_service_gets_one_sentence_with_the_device_and_a_link(url, path, field
     (request,) = server.requests
     assert request.path == path
     assert request.json[field].endswith(SENTENCE)
+
+
+def test_a_slow_service_is_given_as_long_as_a_webhook():
+    assert open_output("hassio://127.0.0.1/token", OutputSettings())._service.request_timeout[1] == TIMEOUT_SECONDS
 
 
 def test_only_the_https_hooks_that_take_no_eve_get_notifications():
