@@ -6,10 +6,9 @@ import numpy as np
 
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.detectors.flow_kinds import ANOMALY, DISTRIBUTED_FLOOD, FLOOD, PROBING, SCAN
-from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
+from edgeids_agent.detectors.severity import flow_severity
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Verdicts
-from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import address_key, mix
@@ -19,8 +18,6 @@ FLOOD_MIN_SOURCES = 500  # A minute, to one host. Whatever each is flagged as, t
 BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
 
 _ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
-_MAX_SEVERITY = flow_kinds.by_number(lambda kind: kind.max_severity, np.uint8)
-_MILDER_INBOUND = flow_kinds.by_number(lambda kind: kind.milder_inbound, bool)
 
 
 @dataclass(kw_only=True)
@@ -104,15 +101,10 @@ def flagged_flows(
         inbound=inbound,
         sweeps=features["source_hosts_minute"][rows] >= features["pair_ports_minute"][rows],
         mostly_sweeps=features["sweep_hosts_hour"][rows] >= features["pair_ports_hour"][rows],
-        severity=_severity(kind, verdicts.score[rows], inbound),
+        severity=flow_severity(features, rows, flows, kind, verdicts.score[rows], inbound),
         subject=np.where(_ABOUT_VICTIM[kind], target, address_key(gateway, flows.src)),
         target=target,
     )
     # Multicast and broadcast can flood, but reach no one host to scan, guess at or obey.
     floods = (kind == FLOOD.number) | (kind == DISTRIBUTED_FLOOD.number)
     return flagged[(features["to_group"][rows] == 0) | floods]
-
-
-def _severity(kind: np.ndarray, score: np.ndarray, inbound: np.ndarray) -> np.ndarray:
-    steps = (score < CONFIDENT_SCORE).astype(np.uint8) + (inbound & _MILDER_INBOUND[kind])
-    return np.maximum(Severity.HIGH.value + steps, _MAX_SEVERITY[kind])

@@ -1,5 +1,6 @@
 """Scores each flow with its hosts' windows, and adds the flagged flows up to findings."""
 
+import math
 import time
 import zlib
 from collections.abc import Collection
@@ -11,17 +12,20 @@ from edgeids_agent.detectors.evictions import EvictionWatch
 from edgeids_agent.detectors.evidence import Evidence
 from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
 from edgeids_agent.detectors.flow_findings import to_findings
+from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext, ModelDetector
 from edgeids_agent.detectors.routing import route
+from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.devices.site import Site
 from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.incidents.services import services_of
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.features.clock import GatewayClock
+from edgeids_models.features.profile import set_profile_ages
 from edgeids_models.features.windows import Windows
 from edgeids_streams.records import addresses
 from edgeids_streams.records.class_names import class_numbers
-from edgeids_streams.records.flows import UNLABELLED, Flows
+from edgeids_streams.records.flows import UDP, UNLABELLED, Flows
 
 
 class FlowDetector(ModelDetector):
@@ -48,6 +52,9 @@ class FlowDetector(ModelDetector):
         gateway = earlier.gateway
         windowed = self._windows.update(batch, gateway, earlier.source)
         features = windowed.features
+        site = self.context.devices.site(gateway)
+        if site.usage:
+            set_profile_ages(features, site.usage.habit_age, site.usage.answered_age)
         self._report_on_state(gateway)
         scored = ScoredRows(
             gateway=gateway,
@@ -57,7 +64,6 @@ class FlowDetector(ModelDetector):
             behaviour=np.zeros(len(batch), np.uint64),
             flows=batch,
         )
-        site = self.context.devices.site(gateway)
         self.context.suppression.correct(scored, site.domain_for)
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
@@ -89,6 +95,9 @@ class FlowDetector(ModelDetector):
         flows = flagged.flows
         port = flows.dport * flows.has_ports
         held = self.context.allowed.allows(flows.src, flows.dst, port, flagged.class_names, site, flows.end)
+        # Where look-ups are seen, the tunnel detector names the client. Flows may show only its resolver.
+        if site.naming.latest_lookup > -math.inf and not site.profiles.names_have_lapsed:
+            held |= (flagged.kind == COMMAND_AND_CONTROL.number) & (port == DNS_PORT) & (flows.proto == UDP)
         if suppression := self.context.suppression:
             services = services_of(flows, site.domain_for)
             held |= suppression.covers_flows(flagged.subject, flagged.class_names, flagged.about_victim, services)

@@ -19,7 +19,9 @@ PORT_GROUPS = {
     ),
     "port_reserved": (),  # Any other port below FIRST_UNRESERVED_PORT.
 }
+LOGIN_PORTS = {"port_ssh": (22, 2222), "port_telnet": (23, 2323), "port_file_share": (139, 445)}
 FIRST_UNRESERVED_PORT = 1024
+FIRST_EPHEMERAL_PORT = 32768
 REFLECTED_PORTS = (1900, 3702, 5353, 11211)  # Of the services above that which floods are reflected off.
 ICMP_NOTICES = (3, 4, 5, 9, 10, 11, 12)  # Errors, redirects and router discovery.
 ICMPV6_NOTICES = (1, 2, 3, 4, *range(130, 144))  # Errors, multicast listeners and neighbour discovery.
@@ -106,6 +108,9 @@ def compute(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
         "continued": flows.continued,
         "from_service_port": _SERVICE_PORTS.take(flows.sport) & flows.has_ports,
         **dict(zip(PORT_GROUPS, _GROUP_OF_PORT.take(port) == _GROUP_NUMBERS, strict=True)),
+        **{name: (port == first) | (port == second) for name, (first, second) in LOGIN_PORTS.items()},
+        "port_ephemeral": port >= FIRST_EPHEMERAL_PORT,
+        "same_ports": (flows.sport == port) & (port > 0),
         "duration_ms": duration_ms,
         "src_packets": sent,
         "dst_packets": flows.dst_packets,

@@ -16,6 +16,7 @@ class Group(Enum):
     FLOW = "The flow itself"
     WINDOW = "Host windows"
     HISTORY = "The source's history"
+    PROFILE = "The device's profile"
     PORT_CODE = "The port's code"
 
 
@@ -116,6 +117,19 @@ FEATURES = (
         version=2,
     ),
     Feature("pair_ever_answered", Group.HISTORY, "1 if the destination has ever answered this source", version=2),
+    Feature("port_ssh", Group.FLOW, "1 for an SSH port, which is also a `port_login`", version=2),
+    Feature("port_telnet", Group.FLOW, "1 for a Telnet port, which is also a `port_login`", version=2),
+    Feature("port_file_share", Group.FLOW, "1 for an SMB port, which is also a `port_login`", version=2),
+    Feature("port_ephemeral", Group.FLOW, "1 for a port from 32768 up, where replies go", version=2),
+    Feature("same_ports", Group.FLOW, "1 if both ends use the same port, as peers do", version=2),
+    Feature(
+        "habit_age_hours",
+        Group.PROFILE,
+        "Whole hours since the source first used this service, at most a week's; 0 if under 18, or if it is no habit",
+        drifts=True,
+        version=2,
+    ),
+    Feature("answered_age_hours", Group.PROFILE, "The same since the service first answered", drifts=True, version=2),
 )
 
 BY_NAME = {feature.name: feature for feature in FEATURES}

@@ -19,6 +19,7 @@ MAX_QUESTIONS = 4096
 REFLECTION_SOURCES = 20  # So many hosts, replying unasked to one with no pause of...
 REFLECTION_PAUSE = 5.0  # ...this many seconds, are an attack on it.
 MIN_AMPLIFIED_BYTES = 400
+FIRST_UNRESERVED_PORT = 1024
 UDP_HEADERS = 28
 MAX_BARE_TCP_BYTES = 80  # Headers and options, with no data.
 
@@ -60,7 +61,6 @@ class Direction:
         backwards &= records.src_packets > 0
         notice = np.zeros(len(records), bool)
         solicited = np.zeros(len(records), bool)
-        amplified = np.zeros(len(records), bool)
 
         if (lone_udp := lone & udp).any():
             has_payload = records.src_bytes > UDP_HEADERS * records.src_packets  # A scanner's probes are empty.
@@ -79,10 +79,13 @@ class Direction:
         backwards = (backwards | known_reply) & ~to_group
 
         bare_tcp = tcp & (records.src_bytes <= MAX_BARE_TCP_BYTES * records.src_packets)
-        unasked = backwards & lone & ~solicited & (bare_tcp | amplified | icmp)
+        unasked = backwards & lone & ~solicited & (bare_tcp | udp | icmp)
+        is_large = records.src_bytes >= MIN_AMPLIFIED_BYTES * records.src_packets
         if one_direction:
-            unasked &= tcp | (records.src_bytes >= MIN_AMPLIFIED_BYTES * records.src_packets)
-        reflected = self._reflected(records, unasked)
+            unasked &= tcp | is_large
+        # No client asks from a reserved port for a large answer, so one such reply is enough.
+        misdirected = udp & (records.dport < FIRST_UNRESERVED_PORT) & np.isin(records.sport, _AMPLIFIER_PORTS)
+        reflected = self._reflected(records, unasked) | unasked & is_large & misdirected
         return Oriented(records.swapped(backwards & ~reflected), notice, reflected)
 
     def _reflected(self, records: Records, unasked: np.ndarray) -> np.ndarray:

@@ -64,15 +64,20 @@ class UnseenReplies:
         if not len(rows):
             return
         packets = records.src_packets[rows]
-        size = records.src_bytes[rows] / np.maximum(packets, 1)
-        tcp_reply_size = np.where(size >= BULK_PACKET_BYTES, ACK_BYTES, USUAL_REPLY_BYTES)
         records.dst_packets = records.dst_packets.copy()
         records.dst_bytes = records.dst_bytes.copy()
         records.state = records.state.copy()
         records.dst_packets[rows] = packets
-        records.dst_bytes[rows] = np.rint(packets * np.where(tcp[rows], tcp_reply_size, size))
+        records.dst_bytes[rows] = usual_reply_bytes(packets, records.src_bytes[rows], tcp[rows])
         still_open = tcp[rows] & (records.flags[rows] > SYN) & (records.flags[rows] & FIN == 0)
         records.state[rows] = np.where(still_open, State.OPEN, State.CLOSED)
+
+
+def usual_reply_bytes(packets: np.ndarray, sent_bytes: np.ndarray, tcp: np.ndarray) -> np.ndarray:
+    """An estimate of what came back, in as many packets as were sent."""
+    size = sent_bytes / np.maximum(packets, 1)
+    tcp_reply_size = np.where(size >= BULK_PACKET_BYTES, ACK_BYTES, USUAL_REPLY_BYTES)
+    return np.rint(packets * np.where(tcp, tcp_reply_size, size))
 
 
 def _has_handshake_and_data(records: Records) -> np.ndarray:

@@ -52,8 +52,7 @@ ATTACKS = {
         "fd00::77",
     ),
 }
-
-
+LIKE_HARMLESS_TRAFFIC = ("guessing once a minute", "calling home", "calling home over IPv6")
 REASONS = {
     "sweep": r"120 hosts in 198.18.0.0/24 on TCP port 23 in 15 s, 100% unanswered",
     "slow sweep": r"at least 60 hosts in 198.18.0.0/24 on TCP port 23 in 88 min, 100% unanswered",
@@ -73,7 +72,8 @@ REASONS = {
 def test_an_attack_among_ordinary_traffic_is_one_incident_with_a_reason(name):
     traffic, class_name, offender = ATTACKS[name]
     (incident,) = incidents(together(traffic, ordinary()))
-    assert (incident.class_name, incident.host, incident.severity) == (class_name, offender, Severity.HIGH)
+    severity = Severity.MEDIUM if name in LIKE_HARMLESS_TRAFFIC else Severity.HIGH
+    assert (incident.class_name, incident.host, incident.severity) == (class_name, offender, severity)
     assert re.match(REASONS[name], incident.reason)
 
 

@@ -10,6 +10,7 @@ from edgeids_streams.records.flows import FLOW_CLASSES, SOME_ATTACK, TCP, UNLABE
 from edgeids_streams.records.hash_table import address_key, mix
 from edgeids_trainer.datasets import simulator
 from edgeids_trainer.datasets.examples import Examples
+from edgeids_trainer.datasets.profile_ages import add_profile_ages
 from edgeids_trainer.datasets.replay import flow_features
 
 SCAN = FLOW_CLASSES.index("scan")
@@ -69,6 +70,7 @@ def _without_doubtful_labels(flows: Flows) -> Flows:
 def _thinned(flows: Flows, group: int, seed: int, real: bool) -> Examples:
     """A few flows from each stage of each host's each activity, so that a flood weighs no more than a beacon."""
     features = flow_features(flows)
+    add_profile_ages(flows, features)
     usable = (flows.label != UNLABELLED) & ((flows.label != SCAN) | _has_fan_out(features))
     stage = _stage_keys(flows, features)
     order = np.random.default_rng([seed, group]).permutation(np.flatnonzero(usable))

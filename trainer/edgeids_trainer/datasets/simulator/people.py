@@ -1,158 +1,139 @@
-"""Harmless traffic that people cause, with weight on what looks like an attack."""
+"""Harmless traffic that people cause: browsing, logins, mail, large transfers and streams."""
 
 import numpy as np
 
-from edgeids_streams.records.flows import ICMP, TCP, UDP, State
+from edgeids_streams.records.flows import TCP, UDP, State
+from edgeids_trainer.datasets.simulator import ports
 from edgeids_trainer.datasets.simulator.traffic import Traffic
 
 
-def latency_survey(t: Traffic, host: np.ndarray) -> None:
-    """Games, VPNs and speed tests ping many servers to find the nearest. Most answer."""
-    servers, turns = t.wan(int(t.log(10, 400))), t.whole(1, 5)
-    port, proto = t.pick([(0, ICMP), (0, ICMP), (t.whole(1024, 65000), UDP)])
-    times, up = (
-        t.burst(t.moment(), len(servers), t.log(0.005, 10)),
-        t.rng.random(len(servers)) < t.rng.uniform(0.7, 1),
-    )
-    size = turns * t.log(8, 100)
-    t.talk(times[up], host, servers[up], port, size, size, turns * t.log(0.01, 1), proto=proto, turns=turns)
-    t.send(times[~up], host, servers[~up], port, turns, 28 + size / turns, turns - 1, proto=proto)
-
-
-def administration(t: Traffic, host: np.ndarray) -> None:
+def administration(sim: Traffic, host: np.ndarray) -> None:
     """Logins, file shares, mail and databases, by people and by scripts."""
-    port = t.pick([22, 22, 22, 445, 445, 139, 3389, 21, 143, 993, 3306, 5432, 389, 88, 135])
-    scripted = t.chance(0.4)
-    times = t.every(t.log(45, 1800), 0.02) if scripted else t.burst(t.moment(), t.whole(1, 40), t.log(1, 900))
-    count, spread = len(times), 0.1 if scripted else 1.5
-    least, turns = (2600, 10) if port == 22 else (500, 4)  # Keys, a login and a command.
-    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((least, 2e4), (least, 2e5), (0.05, 200)))
-    t.talk(times, host, t.pick([t.lan, t.lan, t.wan])(), port, *sizes, turns=t.vary(t.log(turns, 60), spread, count))
+    port = sim.pick(
+        [*[ports.SSH] * 3, ports.SMB, ports.SMB, ports.RDP, ports.FTP, ports.TELNET, 993, 3306, 389, 88, 135]
+    )
+    if sim.chance(0.4):
+        times = sim.every(sim.log_uniform(45, 1800), 0.02)
+        spread = 0.1
+    else:
+        times = sim.burst(sim.moment(), sim.integer(1, 40), sim.log_uniform(1, 900))
+        spread = 1.5
+    min_bytes, min_turns = (2600, 10) if port == ports.SSH else (500, 4)  # Keys, a login and a command.
+    sizes = sim.sizes(len(times), spread, (min_bytes, 2e4), (min_bytes, 2e5), (0.05, 200))
+    turns = sim.vary(sim.log_uniform(min_turns, 60), spread, len(times))
+    sim.answered(times, host, sim.lan_or_wan(1 if port == ports.TELNET else 0.67), port, *sizes, turns=turns)
 
 
-def mail_checks(t: Traffic, host: np.ndarray) -> None:
-    """A client asks for new mail every few minutes, and there is none."""
-    times = t.every(t.log(30, 900), 0.02, most=150)
-    sizes = (t.vary(t.log(low, high), 0.03, len(times)) for low, high in ((40, 3000), (100, 9000), (0.2, 5)))
-    t.talk(times, host, t.wan(), t.pick([993, 110]), *sizes, turns=t.whole(3, 14))
+def mail_checks(sim: Traffic, host: np.ndarray) -> None:
+    """A client asks for new mail every few minutes, in each of its folders, and there is none."""
+    beats = sim.every(sim.log_uniform(30, 900), 0.02, limit=100)
+    times = (beats[:, None] + np.arange(sim.pick([1, 1, 3, 8])) * sim.log_uniform(0.05, 1)).ravel()
+    sizes = sim.sizes(len(times), 0.03, (40, 3000), (100, 9000), (0.2, 5))
+    sim.answered(times, host, sim.wan(), sim.pick([993, 110]), *sizes, turns=sim.integer(3, 14))
 
 
-def orchestration(t: Traffic, host: np.ndarray) -> None:
-    """A script logs in to each machine of a fleet, and does some work there."""
-    machines = t.pick([t.lan, t.lan, t.wan])(int(t.log(5, 80)))
-    times = t.burst(t.moment(), min(len(machines) * t.whole(1, 15), 600), t.log(0.05, 5))
-    count, spread = len(times), t.pick([0.2, 0.8])
-    sizes = (t.vary(t.log(low, high), spread, count) for low, high in ((5e3, 2e5), (5e3, 1e5), (0.5, 60)))
-    t.talk(times, host, t.some(machines, count), t.pick([22, 22, 445]), *sizes, turns=t.log(15, 80))
-
-
-def browsing(t: Traffic, host: np.ndarray) -> None:
-    """Pages that open dozens of connections at once, directly or through a proxy. A few are blocked."""
-    sites, proxy = t.wan(t.whole(30, 400)), t.chance(0.12)
-    sites, ports = (t.lan(), [t.pick([3128, 8080])]) if proxy else (sites, [443] * 6 + [80])
-    pages = t.burst(t.moment(), int(t.log(3, 40)), t.log(5, 400))
-    times = np.concatenate([t.burst(page, int(t.log(2, 90)), t.log(0.01, 0.5)) for page in pages])
-    servers = sites[(len(sites) * t.rng.random(len(times)) ** 3).astype(int)]
-    fate = t.rng.choice(4, len(times), p=t.rng.dirichlet([40, 6, 3, 0.8]))
-    for proto, chosen in ((TCP, fate == 0), (UDP, fate == 1)):
+def browsing(sim: Traffic, host: np.ndarray) -> None:
+    """Pages that open dozens of connections at once, directly or through a proxy. Some are blocked."""
+    sites = sim.wan(sim.integer(30, 400))
+    web_ports = [ports.HTTPS] * 6 + [ports.HTTP]
+    if sim.chance(0.12):
+        sites = sim.lan()
+        web_ports = [sim.pick([3128, 8080])]
+    pages = sim.burst(sim.moment(), int(sim.log_uniform(3, 40)), sim.log_uniform(5, 400))
+    times = np.concatenate([sim.burst(page, int(sim.log_uniform(2, 90)), sim.log_uniform(0.01, 0.5)) for page in pages])
+    servers = sites[(len(sites) * sim.rng.random(len(times)) ** 3).astype(int)]
+    weights = [40, 6, 3, sim.pick([0.8, 0.8, 12]), sim.pick([0.1, 0.1, 10])]
+    fate = sim.rng.choice(
+        ["tcp", "quic", "unused", "blocked", "blocked quic"], len(times), p=sim.rng.dirichlet(weights)
+    )
+    for proto, chosen in ((TCP, fate == "tcp"), (UDP, fate == "quic")):
         count = int(chosen.sum())
-        sizes = t.vary(1500, 1, count), t.vary(9000, 1.8, count), t.log(0.03, 300, count)
-        port = t.rng.choice(ports, count) if proto == TCP else 443
-        t.talk(times[chosen], host, servers[chosen], port, *sizes, proto=proto, turns=t.log(2, 12, count))
-    t.talk(times[fate == 2], host, servers[fate == 2], ports[0], 0, 0, t.log(0.02, 20), turns=0)
-    t.fail(times[fate == 3], host, servers[fate == 3], ports[0], t.whole(0, 4))
+        sizes = sim.vary(1500, 1, count), sim.vary(9000, 1.8, count), sim.log_uniform(0.03, 300, count)
+        port = sim.rng.choice(web_ports, count) if proto == TCP else ports.HTTPS
+        turns = sim.log_uniform(2, 12, count)
+        sim.answered(times[chosen], host, servers[chosen], port, *sizes, proto=proto, turns=turns)
+    unused = fate == "unused"
+    sim.answered(times[unused], host, servers[unused], web_ports[0], 0, 0, sim.log_uniform(0.02, 20), turns=0)
+    blocked = fate == "blocked"
+    sim.failed(times[blocked], host, servers[blocked], web_ports[0], sim.integer(0, 4))
+    blocked = fate == "blocked quic"
+    sim.one_way(times[blocked], host, servers[blocked], ports.HTTPS, sim.integer(2, 10), 1280, sim.log_uniform(0.3, 8))
     count = len(times) // 2
-    sizes = t.vary(40, 0.3, count), t.vary(120, 0.6, count), t.log(0.001, 0.1, count)
-    t.talk(times[:count], host, t.lan(), 53, *sizes, proto=UDP)
+    sizes = sim.vary(40, 0.3, count), sim.vary(120, 0.6, count), sim.log_uniform(0.001, 0.1, count)
+    sim.answered(times[:count], host, sim.lan(), ports.DNS, *sizes, proto=UDP)
 
 
-def downloads(t: Traffic, host: np.ndarray) -> None:
+def downloads(sim: Traffic, host: np.ndarray) -> None:
     """Firmware, packages, video segments and backups: large, fast, and often many in a row."""
-    count, segments = int(t.log(1, 150)), t.chance(0.3)
-    times = t.every(t.log(2, 10), 0.1, t.moment(), count) if segments else t.burst(t.moment(), count, t.log(0.1, 20))
-    size = t.vary(t.log(3e5, 5e6) if segments else t.log(5e3, 3e8 / count), 0.25 if segments else 1.3, len(times))
-    up, down = (size, 3000) if t.chance(0.25) else (t.log(200, 3000), size)
-    port, proto = t.pick([(443, TCP), (443, TCP), (80, TCP), (443, UDP), (t.odd_port(), TCP)])
-    acks = np.maximum(size / 1400 / t.log(2, 30), 2) if proto == UDP else 2
-    server = t.pick([t.wan, t.wan, t.lan])()
-    t.talk(times, host, server, port, up, down, 0.05 + size / t.log(1e5, 8e7), proto=proto, turns=acks)
-
-
-def streaming(t: Traffic, host: np.ndarray) -> None:
-    """Video, calls, games and tunnels over UDP, some with nothing coming back."""
-    times = t.burst(t.moment(), t.whole(1, 4), 900)
-    seconds, one_way = t.log(10, 5000, len(times)), t.chance(0.4)
-    size = t.log(150, 1400)
-    packets = seconds * t.log(5, 900 if size > 800 else 120) * (1 if one_way else t.log(1, 6))
-    back = packets * t.log(0.005 if size > 800 else 0.3, 1.2) * (not one_way)
-    reply = {
-        "dst_packets": back,
-        "dst_bytes": np.rint(back) * t.log(70, 1200),
-        "state": State.CLOSED * (not one_way),
-    }
-    target, port = t.pick([t.lan, t.wan, t.group])(), t.pick([t.whole(1024, 65000), 3478, 514, 4500, 5004])
-    t.send(times, host, target, port, packets, size, seconds, **reply)
-
-
-def peer_to_peer(t: Traffic, host: np.ndarray) -> None:
-    """Hundreds of peers on their own ports, many of them gone."""
-    count, own = t.whole(100, 900), t.pick([6881, 51413, t.whole(10000, 60000)])
-    peers, ports = t.wan(count), t.rng.integers(1025, 65000, count)
-    ports[t.rng.random(count) < t.rng.uniform(0.05, 0.35)] = t.pick([6881, 51413])
-    alive, start, gap = t.rng.random(count) < t.rng.uniform(0.3, 0.8), t.moment(0.5), t.log(0.05, 6)
-    tries = t.pick([1, 1, 1, 2, 3])
-    for peer in np.flatnonzero(~alive)[: t.whole(0, 10)]:  # Trackers go on naming peers that have left.
-        again = t.every(t.log(20, 300), t.pick([0.01, 0.3]), start + gap * t.log(30, 200), t.whole(3, 25))
-        t.fail(again[again < start + 700 * gap], host, peers[peer], ports[peer], t.pick([0, 0, 1, 2, 3]))
-    for proto in (UDP, TCP):
-        which = t.rng.integers(0, count, t.whole(50, 700))
-        times, up = t.burst(start, len(which), gap), alive[which]
-        here, gone, own_port = which[up], which[~up], {"sport": own} if proto == UDP else {}
-        size = t.vary(300, 2.5 if proto == TCP else 0.8, len(here))
-        sizes = t.vary(110, 0.7, len(here)), size, t.log(0.02, 100 if proto == TCP else 2, len(here))
-        t.talk(times[up], host, peers[here], ports[here], *sizes, proto=proto, **own_port)
-        if proto == UDP:
-            t.send(
-                times[~up],
-                host,
-                peers[gone],
-                ports[gone],
-                tries,
-                t.log(48, 150),
-                (tries - 1) * t.log(0.1, 300),
-                **own_port,
-            )
-        else:
-            t.fail(times[~up], host, peers[gone], ports[gone], t.whole(0, 3))
-    times = t.burst(start, t.whole(10, 300), gap * 3)
-    if t.chance(0.7):
-        t.talk(
-            times,
-            t.wan(len(times)),
-            host,
-            own,
-            100,
-            t.vary(300, 1, len(times)),
-            0.1,
-            proto=t.pick([UDP, TCP]),
-        )
+    count = int(sim.log_uniform(1, 400))
+    if sim.chance(0.35):  # Pieces of one size.
+        times = sim.every(sim.log_uniform(0.1, 10), sim.pick([0.1, 0.8]), sim.moment(), count)
+        size = sim.vary(sim.log_uniform(3e5, 2e7), sim.pick([0, 0.25]), len(times))
     else:
-        t.send(times + 100, t.some(peers, len(times)), host, own, t.whole(1, 3), 130, 1)
+        times = sim.burst(sim.moment(), count, sim.log_uniform(0.03, 20))
+        size = sim.vary(sim.log_uniform(5e3, 3e9 / count), 1.3, count)
+    up, down = (size, 3000) if sim.chance(0.25) else (sim.log_uniform(200, 3000), size)
+    port, proto = sim.pick([(443, TCP), (443, TCP), (80, TCP), (443, UDP), (ports.SMB, TCP), (sim.odd_port(), TCP)])
+    acks = np.maximum(size / 1400 / sim.log_uniform(2, 30), 2) if proto == UDP else 2
+    seconds = 0.05 + size / sim.log_uniform(1e5, 2e8)
+    sim.answered(times, host, sim.lan_or_wan(0.33), port, up, down, seconds, proto=proto, turns=acks)
 
 
-def file_transfer(t: Traffic, host: np.ndarray) -> None:
-    """Passive FTP and RPC open a new port for each exchange; traceroute tries a short run of them."""
-    server, times = t.pick([t.lan, t.wan])(), t.burst(t.moment(), t.whole(5, 80), t.log(0.05, 10))
+def ftp_transfers(sim: Traffic, host: np.ndarray) -> None:
+    """A camera or a mirror script logs in for each file, or once for all, and moves each over a new port."""
+    server = sim.lan_or_wan()
+    times = sim.every(sim.log_uniform(0.2, 300), sim.pick([0.02, 1]), sim.moment(), sim.integer(5, 150))
     count = len(times)
-    if t.chance(0.6):
-        t.talk(
-            times,
-            host,
-            server,
-            t.rng.integers(30000, 65000, count),
-            100,
-            t.vary(2e4, 2, count),
-            t.log(0.02, 3, count),
-        )
-    else:
-        t.send(times[:30], host, server, 33434 + np.arange(count)[:30], 1, 60, 0)
+    logins = times if sim.chance(0.7) else times[:1]
+    sizes = sim.sizes(len(logins), sim.pick([0.005, 0.2]), (110, 400), (350, 2500), (0.1, 8))
+    sim.answered(logins, host, server, ports.FTP, *sizes, turns=sim.integer(9, 15))
+    size = sim.vary(sim.log_uniform(2e3, 1e6), sim.pick([0.1, 2]), count)
+    up, down = sim.pick([(size, 0), (0, size)])
+    seconds = sim.log_uniform(0.02, 0.1) * np.ones(count)
+    if sim.chance(0.85):
+        sim.answered(times + 0.02, host, server, sim.rng.integers(1024, 65000, count), up, down, seconds)
+    else:  # In active mode, the server connects to the client.
+        sim.answered(times + 0.02, server, host, sim.ephemeral_ports(count), down, up, seconds, sport=20)
+
+
+def streaming(sim: Traffic, host: np.ndarray) -> None:
+    """Video, calls, games and tunnels over UDP, some with nothing coming back."""
+    times = sim.burst(sim.moment(), sim.integer(1, 6), 900)
+    seconds = sim.log_uniform(10, 5000, len(times))
+    size = sim.log_uniform(100, 1450)
+    inside = sim.chance(0.5)
+    target = sim.pick([sim.lan(), sim.lan(), sim.multicast()]) if inside else sim.wan()
+    port = sim.pick([sim.integer(1024, 65000), sim.integer(1024, 65000), 3478, 514, 4500])
+    if sim.chance(0.5):
+        max_rate = (2500 if inside else 1200) if size > 800 else 400
+        sim.one_way(times, host, target, port, seconds * sim.log_uniform(5, max_rate), size, seconds)
+        return
+    packets = seconds * sim.log_uniform(5, 30_000)
+    back = np.ceil(packets * sim.log_uniform(0.003 if size > 800 else 0.3, 1.2))
+    reply = {"dst_packets": back, "dst_bytes": back * sim.log_uniform(70, 1200), "state": State.CLOSED}
+    sim.one_way(times, host, target, port, packets, size, seconds, **reply)
+
+
+def speed_test(sim: Traffic, host: np.ndarray) -> None:
+    """UDP at the link's full rate for some seconds, arranged over a TCP connection to the same host."""
+    server = sim.lan_or_wan()
+    port = sim.integer(1024, 12000)
+    times = sim.burst(sim.moment(), sim.integer(1, 8), 60)
+    seconds = sim.log_uniform(5, 60)
+    sim.answered(times - 0.1, host, server, port, 500, 400, sim.pick([0.05, seconds]), turns=7)
+    reply = {"dst_packets": 1, "dst_bytes": 32, "state": State.CLOSED} if sim.chance(0.6) else {}
+    packets = seconds * sim.log_uniform(100, 8e4)
+    sim.one_way(times, host, server, port, packets, sim.log_uniform(1000, 1500), seconds + 0.2, **reply)
+
+
+def sampled_browsing(sim: Traffic, host: np.ndarray) -> None:
+    """What a sampling exporter shows of ordinary traffic: a packet of one direction, multiplied by the rate."""
+    times = sim.burst(sim.moment(), sim.integer(30, 300), sim.log_uniform(0.5, 60))
+    count = len(times)
+    rate = sim.pick([64, 100, 256, 512, 1000, 2048, 4096])
+    samples = sim.rng.geometric(0.8, count)
+    size = np.where(sim.mask(count, 0.5), 52, sim.log_uniform(80, 1500, count))
+    seconds = (samples > 1) * sim.log_uniform(0.05, 60, count)
+    servers = sim.sample(sim.wan(sim.integer(5, 150)), count)
+    proto = sim.pick([TCP, TCP, TCP, UDP])
+    sim.one_way(times, host, servers, ports.HTTPS, samples * rate, size, seconds, proto=proto)

@@ -1,0 +1,22 @@
+"""The ports that simulated traffic uses. A model sees only each port's group, so a few stand for the rest."""
+
+FTP = 21
+SSH = 22
+TELNET = 23
+SMTP = 25
+DNS = 53
+HTTP = 80
+NTP = 123
+HTTPS = 443
+SMB = 445
+MODBUS = 502
+RTSP = 554
+MQTT = 1883
+RDP = 3389
+
+WEB = (HTTP, HTTPS)
+LOGIN = (SSH, SSH, SSH, TELNET, TELNET, 2323, FTP, RDP, SMB, 5900)
+DATABASE = (3306, 1433, 5432, 6379)
+CLOUD = (HTTPS, HTTPS, HTTPS, HTTPS, HTTP, HTTP, 8883, MQTT, 5223)
+UDP_SERVICES = (DNS, NTP, 161, 137, 1900, 5060, 5683)
+AMPLIFIERS = (19, DNS, NTP, 161, 389, 1900, 11211)
