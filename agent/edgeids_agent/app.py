@@ -75,7 +75,7 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     checkpoint_path = folder / "windows.zip"
     saved = checkpoint.load(checkpoint_path, problems)
     pipeline.restore(saved)
-    pipeline.tracker.restore(history.open_incidents(), pipeline.main.clock_ms)
+    pipeline.restore_incidents(history.open_incidents())
     recent.restore(saved)
 
     input_spec = pipeline.main.input_spec(settings.expected)

@@ -56,6 +56,9 @@ class Loop:
 
     def run(self, stopping: Callable[[], bool]) -> None:
         watchdog = Watchdog()
+        for arrived in self.connections.replayed():
+            watchdog.feed()
+            self._detect(*arrived)
         self.announcer.announce(self.housekeeping.run())
         gc.freeze()  # Otherwise each full collection walks every imported module.
         try:
@@ -69,8 +72,8 @@ class Loop:
 
     def _step(self, deliveries: list[Delivery]) -> None:
         # 1. Score the records, and act on the trainer's messages. Alerts go into the spool.
-        for gateway, batch in self.connections.batches(deliveries):
-            self._detect(batch, gateway)
+        for arrived in self.connections.batches(deliveries):
+            self._detect(*arrived)
         for delivery in deliveries:
             if delivery.channel == MODELS:
                 self.learner.offer_model(delivery.content)
@@ -86,15 +89,15 @@ class Loop:
         self.group_settings.save()
         # 3. Send what is in the spool.
         self.spool.send()
-        # 4. Acknowledge the input, once its alerts are on the disk or at the broker.
+        # 4. Acknowledge the input, once its alerts are on the disk or at the broker. Step 1 logged its records.
         self._unacknowledged.extend(delivery.done for delivery in deliveries if delivery.done)
         while self._unacknowledged and (self.store.durable or not self.spool.owes_broker_alerts):
             self._unacknowledged.popleft()()
         self.status.publish_if_due()
         self.checkpointer.save_if_due()
 
-    def _detect(self, batch: Sized, gateway: str) -> None:
-        result = self.pipeline.process(batch, gateway)
+    def _detect(self, batch: Sized, gateway: str, source: str) -> None:
+        result = self.pipeline.process(batch, gateway, source)
         self.history.add(result.assigned)
         self.announcer.announce(result.events)
         if isinstance(batch, self.pipeline.main.takes):

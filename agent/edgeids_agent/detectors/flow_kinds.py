@@ -105,7 +105,20 @@ PROBING = FlowKind(
     flows_needed=20,
     quiet_seconds=6 * HOUR,
     max_severity=Severity.LOW,
-    reason=flow_reasons.probing,
+    reason=flow_reasons.background,
+)
+CROWD_GUESSING = FlowKind(
+    signature_id=9100008,
+    name="password guessing from the Internet",
+    class_name="brute-force",
+    category="Attempted User Privilege Gain",
+    technique="T1110",
+    about_victim=True,
+    grouped_by="target",
+    flows_needed=6,
+    quiet_seconds=6 * HOUR,
+    max_severity=Severity.LOW,
+    reason=flow_reasons.background,
 )
 DISTRIBUTED_FLOOD = FlowKind(
     signature_id=9100007,
@@ -136,7 +149,9 @@ OWN_CLASS = FlowKind(
 )
 
 _OF_CLASSES = (SCAN, FLOOD, BRUTE_FORCE, COMMAND_AND_CONTROL)
-FLOW_KINDS = {kind.number: register(kind) for kind in (*_OF_CLASSES, ANOMALY, PROBING, DISTRIBUTED_FLOOD)}
+FLOW_KINDS = {
+    kind.number: register(kind) for kind in (*_OF_CLASSES, ANOMALY, PROBING, DISTRIBUTED_FLOOD, CROWD_GUESSING)
+}
 
 
 def by_number(value_of: Callable[[FlowKind], Any], dtype: Any) -> np.ndarray:

@@ -25,7 +25,9 @@ def scan(summary: Summary, seconds: float) -> str:
     ports = _distinct(summary.ports, summary.window_ports, _windows_are_exact(summary, summary.peers, seconds))
     few_hosts = len(summary.peers.counts) <= MAX_LISTED
     few_ports = len(summary.ports.counts) <= MAX_LISTED
-    if few_hosts and (not few_ports or summary.window_ports > summary.window_hosts):
+    if few_hosts and few_ports and max(summary.window_hosts, summary.window_ports) <= MAX_LISTED:
+        spread = _flows_to_targets(summary, seconds)
+    elif few_hosts and (not few_ports or summary.window_ports > summary.window_hosts):
         spread = f"{ports} ports on {_listed(_peers(summary))}"
     elif few_ports:
         spread = f"{hosts} on {_services(summary)}"
@@ -48,10 +50,10 @@ def distributed_flood(summary: Summary, seconds: float) -> str:
     return f"{amount} from {sources} sources to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
-def probing(summary: Summary, seconds: float) -> str:
+def background(summary: Summary, seconds: float) -> str:
     flows = summary.flows + summary.earlier_flows
     sources = _distinct(summary.peers)
-    amount = f"at least {flows:,} flows from {sources} sources"
+    amount = f"at least {flows:,} flows from {sources} {'source' if sources.endswith(' 1') else 'sources'}"
     return f"{amount} to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 

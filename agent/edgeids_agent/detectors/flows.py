@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 import numpy as np
 
+from edgeids_agent.detectors.background import Background
 from edgeids_agent.detectors.block_retries import BlockRetries
 from edgeids_agent.detectors.evictions import EvictionWatch
 from edgeids_agent.detectors.evidence import Evidence
@@ -38,6 +39,8 @@ class FlowDetector(ModelDetector):
         self._windows = Windows(context.settings.window_bits)
         self._evidence = Evidence(context.settings.window_bits - 1)
         self._retries = BlockRetries()
+        self._background = Background()
+        self._small_tables = {"accused": self._retries.table} | self._background.tables
         self._evictions = EvictionWatch(context.problems)
 
     @property
@@ -47,6 +50,9 @@ class FlowDetector(ModelDetector):
     def clock_ms(self, gateway: str, idle_seconds: float = 0) -> int:
         clock = self._windows.clocks.get(gateway)
         return (clock.now if clock else int(time.time() * 1000)) + int(1000 * idle_seconds)
+
+    def resume_clock(self, gateway: str) -> None:
+        self._windows.clocks.setdefault(gateway, GatewayClock())
 
     def detect(self, batch: Flows, earlier: BatchResult, clock_ms: int) -> Detected:
         gateway = earlier.gateway
@@ -71,6 +77,7 @@ class FlowDetector(ModelDetector):
         flagged = flagged_flows(
             batch, features, scored.verdicts, classes, windowed.clock_ms, gateway, self.context.local
         )
+        flagged = self._background.sum_up(flagged, features)
         scored.behaviour[flagged.rows] = flagged.behaviour
         flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], site)]
         if not len(flagged):
@@ -115,10 +122,12 @@ class FlowDetector(ModelDetector):
         self._windows.forget(gateway, addresses.column([address]))
 
     def save(self) -> SavedState:
-        tables = self._windows.save() | {"evidence": self._evidence.table.save(), "accused": self._retries.table.save()}
+        tables = self._windows.save() | {"evidence": self._evidence.table.save()}
+        tables |= {name: table.save() for name, table in self._small_tables.items()}
         return SavedState(tables, {"clocks": self._windows.clocks})
 
     def restore(self, state: SavedState) -> None:
         self._windows.restore(state.tables, state.value("clocks", dict[str, GatewayClock], {}))
         self._evidence.table.restore(state.tables.get("evidence", {}))
-        self._retries.table.restore(state.tables.get("accused", {}))
+        for name, table in self._small_tables.items():
+            table.restore(state.tables.get(name, {}))

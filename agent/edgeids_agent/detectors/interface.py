@@ -117,6 +117,10 @@ class ModelDetector(Detector):
     def clock_ms(self, gateway: str, idle_seconds: float = 0) -> int:
         """The gateway's time, that long after its last record."""
 
+    def resume_clock(self, gateway: str) -> None:
+        """The gateway has incidents that its flows will go on with, even if no checkpoint holds its clock."""
+        return
+
     @abstractmethod
     def true_classes(self, batch: Any, scored: ScoredRows) -> np.ndarray:
         """The class numbers that the records came labelled with, and -1 where they had none."""

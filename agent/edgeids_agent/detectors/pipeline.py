@@ -152,3 +152,9 @@ class Pipeline:
             self._home.adopt(state.value("home_networks", list[str], []))
         for detector in self.detectors:
             detector.restore(state)
+
+    def restore_incidents(self, incidents: Sequence[Incident]) -> None:
+        """Call it after `restore`. They were saved with their alerts, so they may be more recent than the rest."""
+        for gateway in {incident.gateway for incident in incidents if incident.summary}:
+            self.main.resume_clock(gateway)
+        self.tracker.restore(incidents, self.main.clock_ms)
