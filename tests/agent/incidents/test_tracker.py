@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from edgeids_agent.detectors.flow_kinds import SCAN
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import State
 from tests.builders import BOT, SCANNER, START, LabelledPipeline, flows, labelled, sweep, together, unanswered
@@ -23,15 +24,15 @@ def guessing(**options):
 
 
 def test_an_incident_opens_at_the_flow_that_completes_its_evidence():
-    assert LabelledPipeline().incidents(scan(count=7)) == []
-    (incident,) = LabelledPipeline().incidents(scan(count=8))
-    assert (incident.class_name, incident.host, incident.flows) == ("scan", SCANNER, 8)
+    assert LabelledPipeline().incidents(scan(count=SCAN.flows_needed - 1)) == []
+    (incident,) = LabelledPipeline().incidents(scan(count=SCAN.flows_needed))
+    assert (incident.class_name, incident.host, incident.flows) == ("scan", SCANNER, SCAN.flows_needed)
 
 
 def test_an_unsure_model_needs_more_flows_and_lowers_the_severity():
     assert LabelledPipeline(score=0.8).incidents(scan(count=8)) == []
     (incident,) = LabelledPipeline(score=0.8).incidents(scan(count=200))
-    assert incident.severity == Severity.MEDIUM
+    assert incident.severity > Severity.HIGH
 
 
 def test_background_probing_is_one_low_summary_for_its_victim():

@@ -9,7 +9,7 @@ from edgeids_agent.devices.networks import PRIVATE
 from edgeids_agent.incidents.incident import incident_id
 from edgeids_agent.incidents.kinds import class_kind
 from edgeids_streams.protocol import eve
-from edgeids_streams.protocol.alert import ONGOING_STATES, Alert, Severity
+from edgeids_streams.protocol.alert import ONGOING_STATES, OPEN, UPDATE, Alert, Severity
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 
@@ -28,6 +28,7 @@ class Sighting(msgspec.Struct, frozen=True):
     address: str
     gateway: str
     time: float
+    severity: Severity = Severity.HIGH
 
     @property
     def key(self) -> str:
@@ -44,28 +45,41 @@ class Correlation:
         """Raises ValueError for a bad address."""
         if agent in (FLEET, TRAINER) or alert.state not in ONGOING_STATES or alert.class_name == "health":
             return []
-        if alert.about_victim and alert.class_name == "scan":  # Background probing is everywhere, and says nothing.
+        if alert.about_victim and alert.class_name != "flood":  # Background noise is everywhere, and says nothing.
             return []
         ends = []
         if not alert.about_victim:
             ends = [alert.src_ip, alert.dest_ip] if alert.one_target else [alert.src_ip]
         outsiders = [addresses.canonical(end) for end in ends if end and end not in _PRIVATE]
         group = alert.group[:64] or "default"
-        return [Sighting(group, alert.class_name[:64], address, agent, now) for address in ["", *outsiders]]
+        label = alert.class_name[:64]
+        return [Sighting(group, label, address, agent, now, alert.severity) for address in ["", *outsiders]]
 
     def add(self, state: dict[str, Any], sighting: Sighting) -> bytes | None:
-        """Records the sighting in `state`, which is plain JSON. Gives an alert when enough gateways first agree."""
+        """Records the sighting in `state`, which is plain JSON. Gives an alert when enough gateways first agree.
+
+        Its severity is the highest that enough gateways reach. If that rises, the alert is updated.
+        """
         entry = state.pop(sighting.key, None) or {"seen": {}}
         seen = {gateway: when for gateway, when in entry["seen"].items() if sighting.time - when <= self.window}
-        already_alerted = bool(seen) and entry["told"]
+        # Release 0.1.0 kept no severities, and `told` as a boolean, which reads as high.
+        severities = {gateway: entry.get("severities", {}).get(gateway, sighting.severity) for gateway in seen}
+        earlier = entry if seen and entry["told"] else {"told": 0}
         seen[sighting.gateway] = sighting.time
         seen = dict(list(seen.items())[-MAX_GATEWAYS:])
-        enough = len(seen) >= self.gateways
-        state[sighting.key] = {"seen": seen, "told": already_alerted or enough}
+        severities[sighting.gateway] = min(sighting.severity, severities.get(sighting.gateway, Severity.LOW))
+        severities = {gateway: int(severities[gateway]) for gateway in seen}
+        entry = state[sighting.key] = earlier | {"seen": seen, "severities": severities}
         self._expire(state, sighting.time)
-        if already_alerted or not enough:
+        if len(seen) < self.gateways:
             return None
-        return eve.encode(self._alert(sighting, seen))
+        severity = sorted(severities.values())[self.gateways - 1]
+        if 0 < entry["told"] <= severity:
+            return None
+        entry["told"] = severity
+        entry["revision"] = entry.get("revision", 0) + 1
+        entry.setdefault("first_seen", min(seen.values()))
+        return eve.encode(self._alert(sighting, entry))
 
     def _expire(self, state: dict[str, Any], now: float) -> None:
         """The keys are in the order of their latest sighting."""
@@ -75,12 +89,15 @@ class Correlation:
                 break
             del state[key]
 
-    def _alert(self, sighting: Sighting, seen: dict[str, float]) -> Alert:
-        first_seen = min(seen.values())
+    def _alert(self, sighting: Sighting, entry: dict[str, Any]) -> Alert:
+        seen = entry["seen"]
+        first_seen = entry["first_seen"]
         return Alert(
             alert_id=incident_id(sighting.key, first_seen),
             class_name=sighting.label,
-            severity=Severity.HIGH,
+            severity=Severity(entry["told"]),
+            state=OPEN if entry["revision"] == 1 else UPDATE,
+            revision=entry["revision"],
             time=sighting.time,
             first_seen=first_seen,
             signature=f"edgeids: {'one address' if sighting.address else sighting.label} on several gateways",
