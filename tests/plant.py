@@ -63,7 +63,8 @@ def event(count=1, after=10, **given):
 
 def history():
     camera = claim(CAMERA, CAMERA_MAC, "cam", time=START)
-    return [camera, lookup("api.camera.example.com", CLOUD, time=START), routine()]
+    lookups = [lookup("api.camera.example.com", CLOUD, time=time) for time in np.arange(START, NOW, GAP)]
+    return [camera, Names.join(lookups), routine()]
 
 
 class HarmlessScorer(builders.StandInScorer):

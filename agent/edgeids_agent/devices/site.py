@@ -70,6 +70,7 @@ class Site:
     def observe_names(self, names: Names, local: Networks) -> None:
         self._begin_batch(local)
         self.naming.add(names, local)
+        self.profiles.names_have_lapsed &= not names.lookups
         self._matcher.forget(self.naming.renamed)
         self.naming.renamed = set()
 

@@ -96,6 +96,11 @@ def test_a_devices_harmless_changes_share_one_low_notice():
     assert [alert.severity for alert in alerts] == [Severity.LOW]
 
 
+def test_while_names_have_stopped_arriving_a_new_address_on_a_usual_port_is_only_a_notice():
+    alerts = Plant().play(routine(NOW, NOW + HOUR), event(after=HOUR), event(after=HOUR, dport=22))
+    assert [(alert.flow.dport, alert.severity) for alert in alerts] == [(443, Severity.LOW), (22, Severity.MEDIUM)]
+
+
 def test_nothing_is_reported_while_a_device_learns():
     assert Plant(routine(until=START + HOUR), flows(start=START + HOUR, src=CAMERA, dst=ELSEWHERE)).earlier == []
 
@@ -120,7 +125,7 @@ def test_the_same_change_on_many_devices_of_one_kind_is_one_low_notice():
 
 def test_one_of_many_alike_is_still_named_within_ten_minutes():
     own, plant = cameras(6)
-    alerts = plant.play(event(src=own[2]), event(src=HMI, dst=PLC, dport=502, after=400))
+    alerts = plant.play(event(src=own[2]), event(55, gap=10, src=HMI, dst=PLC, dport=502))
     assert facts(alerts) == [(own[2], ELSEWHERE, "new-destination", "medium")]
 
 
