@@ -38,7 +38,9 @@ def mac(number):
 
 
 def lookup(time, client, name, answer):
-    return Lookup(time=time, client=pack(client), resolver=RESOLVER, name=name, response_code=0, answers=(pack(answer),))
+    return Lookup(
+        time=time, client=pack(client), resolver=RESOLVER, name=name, response_code=0, answers=(pack(answer),)
+    )
 
 
 def ordinary_days():
@@ -87,7 +89,7 @@ def send(agent, batches):
     agent.rate(count, lambda: publish(agent.bus, messages, window=4))
 
 
-def intact_devices(agent, folder):
+def intact_devices(folder):
     """How many of the devices that sent no flood are settled, with their services and no others."""
     listed = edgeids("devices", "list", "--state-dir", next(folder.glob("state-*"))).stdout
     untouched = set(DEVICES[50:])
@@ -98,17 +100,19 @@ def intact_devices(agent, folder):
 def main():
     with tempfile.TemporaryDirectory() as name, serving(Mosquitto, Path(name)) as server:
         folder = Path(name)
-        with Agent(folder, Bus(server)) as agent:
+        agent = Agent(folder, Bus(server))
+        agent.process.says("is running")
+        with agent:
             row("After", "Peak MB", "Intact profiles, of the 450 devices that sent no flood")
             row("the start", f"{peak_mb(agent.pid):.0f}", "")
             send(agent, ordinary_days())
-            row(f"{HOURS} hours of 500 devices", f"{peak_mb(agent.pid):.0f}", intact_devices(agent, folder))
+            row(f"{HOURS} hours of 500 devices", f"{peak_mb(agent.pid):.0f}", intact_devices(folder))
             time = START + HOURS * HOUR
             for flood in (flood_of_names, flood_of_macs, flood_of_destinations):
                 parts = [range(first, first + PART) for first in range(0, FLOOD, PART)]
                 send(agent, (batch for step, numbers in enumerate(parts) for batch in flood(time + step, numbers)))
                 time += len(parts)
-                intact = intact_devices(agent, folder)
+                intact = intact_devices(folder)
                 row(f"a {flood.__name__.replace('_', ' ')}, {FLOOD:,}", f"{peak_mb(agent.pid):.0f}", intact)
 
 

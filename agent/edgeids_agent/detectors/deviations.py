@@ -7,39 +7,27 @@ import numpy as np
 from cachetools import LRUCache
 
 from edgeids_agent.detectors.changes import RHYTHM_GAPS, Change, rhythm_of
-from edgeids_agent.detectors.device_findings import Allowance, SiteBatch, flow_finding
+from edgeids_agent.detectors.device_findings import Allowance, SiteBatch
 from edgeids_agent.detectors.device_kinds import DEVIATION, NEW_DEVICE, UPLOAD
 from edgeids_agent.detectors.interface import BatchResult, Detected, Detector, DetectorContext
 from edgeids_agent.detectors.unlearning import unlearn
+from edgeids_agent.detectors.waiting_changes import Waiting, WaitingChanges
 from edgeids_agent.devices.columns import NO_ROW, Groups
 from edgeids_agent.devices.descriptions import duration_text, size_text
-from edgeids_agent.devices.device import DAY, HOUR, SETTLED, Reported, Standing
+from edgeids_agent.devices.device import DAY, HOUR, Reported, Standing
+from edgeids_agent.devices.purpose import GENERAL_PURPOSE_VARIETY
 from edgeids_agent.devices.volumes import Upload
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.state.checkpoint import SavedState
-from edgeids_streams.protocol.alert import ExampleFlow, Severity
-from edgeids_streams.records import addresses
+from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import Flows
 
 # A device's further changes within the hour are summed up in one incident.
 MAX_ANSWERED_CHANGES = 8
 MAX_UNANSWERED_CHANGES = 3
 MANY_DEVICES = 3
-# A change waits so long where others of its kind may make it too, or where its device may turn out to be a computer.
-HOLD_SECONDS = 300
-MAX_HELD = 256
 BUSIEST_SERVICE_FACTOR = 2  # An upload must also be so many times the peak of any of the device's services.
-
-
-class Held(msgspec.Struct):
-    gateway: str
-    due_ms: float
-    key: int
-    flow: ExampleFlow
-    reason: str
-    change: str
-    count: int = 0
 
 
 class DeviationDetector(Detector):
@@ -50,13 +38,14 @@ class DeviationDetector(Detector):
     def __init__(self, context: DetectorContext) -> None:
         super().__init__(context)
         self._allowance = Allowance(HOUR)
-        self._held: dict[int, Held] = {}
+        self._waiting = WaitingChanges(context.devices)
         self._latest_starts: LRUCache[int, np.ndarray] = LRUCache(maxsize=1024)
 
     def detect(self, batch: Flows, earlier: BatchResult, clock_ms: int) -> Detected:
         site = self.context.devices.site(earlier.gateway)
         assert site.usage is not None
         seen = SiteBatch(earlier.gateway, site, batch, site.usage, clock_ms)
+        self._waiting.begin_batch(seen)
         calling_home = unlearn(seen, earlier)
         used = seen.usage.conversation_service
         uploads = {int(used[upload.conversation]): upload for upload in seen.usage.volumes.uploads}
@@ -118,11 +107,11 @@ class DeviationDetector(Detector):
         is_urgent = bool(upload or missing_domain)
         if is_urgent:
             table.reported[change.row] = Reported.ALONE
-            self._held.pop(key, None)
+            self._waiting.by_key.pop(key, None)
         elif table.reported[change.row] == Reported.NOT_YET:
             self._choose_incident(seen, change, finding)
-        if key in self._held:
-            self._held[key].count += len(rows)
+        if key in self._waiting.by_key:
+            self._waiting.by_key[key].flows += len(rows)
             return []
         if table.reported[change.row] != Reported.ALONE:
             return seen.followed_by(self._summed_up(seen, change, finding), rows[1:])
@@ -155,29 +144,24 @@ class DeviationDetector(Detector):
             if len(same) >= MANY_DEVICES - 1:
                 self._join_devices(seen, change, [change.row, *same.tolist()])
                 return
-        limit = MAX_ANSWERED_CHANGES if change.is_answered else MAX_UNANSWERED_CHANGES
+        may_be_browsing = may_be_an_update and seen.site.directory.table.may_be_computer[change.device.row]
+        answered_limit = GENERAL_PURPOSE_VARIETY if may_be_browsing else MAX_ANSWERED_CHANGES
+        limit = answered_limit if change.is_answered else MAX_UNANSWERED_CHANGES
         if not self._allowance.take((seen.gateway, change.device.row, change.is_answered), change.flow.start, limit):
             table.reported[change.row] = Reported.WITH_OTHER_SERVICES
             return
         table.reported[change.row] = Reported.ALONE
-        may_be_browsing = may_be_an_update and seen.site.directory.table.may_be_computer[change.device.row]
-        if (len(alike) >= MANY_DEVICES - 1 or may_be_browsing) and len(self._held) < MAX_HELD:
-            wait = min(HOLD_SECONDS, seen.site.limits.learning_hour) - (seen.site.now - finding.end)
-            self._held[finding.key] = Held(
-                gateway=seen.gateway,
-                due_ms=seen.clock_ms + 1000 * wait,
-                key=finding.key,
-                flow=change.flow,
-                reason=finding.reason,
-                change=change.name,
-            )
+        if len(alike) >= MANY_DEVICES - 1 or may_be_browsing:
+            self._waiting.add(seen, finding, change.flow)
 
     def _join_devices(self, seen: SiteBatch, change: Change, rows: list[int]) -> None:
         table = seen.site.profiles.table
         table.reported[rows] = Reported.WITH_OTHER_DEVICES
-        for device_row in table.device[rows].tolist() if self._held else ():
+        for device_row in table.device[rows].tolist() if self._waiting.by_key else ():
             device = seen.site.directory.by_row[device_row]
-            self._held.pop(incident_key(seen.gateway, DEVIATION, device.identity, tuple(change.service)), None)
+            self._waiting.by_key.pop(
+                incident_key(seen.gateway, DEVIATION, device.identity, tuple(change.service)), None
+            )
 
     def _summed_up(self, seen: SiteBatch, change: Change, finding: Finding) -> Finding:
         table = seen.site.profiles.table
@@ -219,31 +203,13 @@ class DeviationDetector(Detector):
         return finding
 
     def release(self, clock_ms: Callable[[str], float]) -> list[tuple[str, Finding]]:
-        due = [held for held in self._held.values() if clock_ms(held.gateway) >= held.due_ms]
-        for held in due:
-            del self._held[held.key]
-        return [(held.gateway, _finding_of(held)) for held in due if self._still_stands(held)]
-
-    def _still_stands(self, held: Held) -> bool:
-        """Not if the change has been accepted meanwhile, or its device has turned out to be general-purpose."""
-        site = self.context.devices.site(held.gateway)
-        device = site.device_at(addresses.pack(held.flow.src), held.flow.start)
-        row = site.row_for_flow(held.flow)
-        is_accepted = site.profiles.table.is_accepted[row]
-        return not is_accepted and (device is None or site.status(device) == SETTLED)
+        return self._waiting.release(clock_ms)
 
     def save(self) -> SavedState:
-        return SavedState(values={"held_deviations": list(self._held.values())})
+        return SavedState(values={"waiting_changes": list(self._waiting.by_key.values())})
 
     def restore(self, state: SavedState) -> None:
-        self._held = {held.key: held for held in state.value("held_deviations", list[Held], [])}
-
-
-def _finding_of(held: Held) -> Finding:
-    finding = flow_finding(DEVIATION, held.key, held.flow, int(held.due_ms), Severity.MEDIUM, held.reason)
-    finding.details = {"change": held.change}
-    finding.earlier_count = held.count - 1
-    return finding
+        self._waiting.by_key = {waiting.key: waiting for waiting in state.value("waiting_changes", list[Waiting], [])}
 
 
 def _raise_to_high(findings: list[Finding], evidence: str) -> None:

@@ -13,7 +13,9 @@ def still_novel(traffic):
     plant = Plant()
     plant.play(traffic)
     ones = np.ones(len(traffic))
-    verdicts = Verdicts(label=ones.astype(int), score=ones / 2, novel=ones > 0, probabilities=np.stack([ones, 0 * ones]))
+    verdicts = Verdicts(
+        label=ones.astype(int), score=ones / 2, novel=ones > 0, probabilities=np.stack([ones, 0 * ones])
+    )
     excuse_bystanders(verdicts, traffic, plant.site)
     assert (verdicts.novel == (verdicts.label > 0)).all()
     return verdicts.novel.tolist()
