@@ -9,6 +9,7 @@ import numpy as np
 
 from edgeids_agent.detectors.background import Background
 from edgeids_agent.detectors.block_retries import BlockRetries
+from edgeids_agent.detectors.bystanders import excuse_bystanders
 from edgeids_agent.detectors.evictions import EvictionWatch
 from edgeids_agent.detectors.evidence import Evidence
 from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
@@ -70,6 +71,7 @@ class FlowDetector(ModelDetector):
             behaviour=np.zeros(len(batch), np.uint64),
             flows=batch,
         )
+        excuse_bystanders(scored.verdicts, batch, site)
         self.context.suppression.correct(scored, site.domain_for)
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
