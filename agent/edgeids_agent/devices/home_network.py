@@ -18,6 +18,7 @@ from edgeids_streams.runtime.problems import log
 MAX_FLOWS_WATCHED = 50_000  # Of each gateway.
 MAX_PAIRS = 4096
 MIN_PEERS = 16  # A network of ours talks to at least so many others. Between two hosts there is no telling.
+MIN_FOREIGN_SHARE = 0.8  # Of one IP version's pairs. With fewer, the local networks are right already.
 MIN_COVERAGE = 0.9
 MAX_NETWORKS = 3  # Of each IP version, from one gateway.
 MAX_FOUND = 64
@@ -77,7 +78,7 @@ class HomeNetwork:
     def _decide(self, sample: _Sample, is_v4: bool) -> None:
         pairs = [pair for pair in sample.pairs if pair[0].startswith(addresses.V4_PREFIX) == is_v4]
         foreign = [pair for pair in pairs if sample.pairs[pair]]
-        if 2 * len(foreign) <= len(pairs):
+        if len(foreign) <= MIN_FOREIGN_SHARE * len(pairs):
             return
         for prefix in _PREFIXES[is_v4]:
             if covering := _covering(foreign, (prefix + 96 * is_v4) // 8):

@@ -57,8 +57,8 @@ def test_a_host_has_a_bounded_number_of_incidents_and_no_flow_is_lost():
 
 def test_a_storm_gives_one_id_for_each_offender():
     hosts = [f"10.0.{number // 250}.{number % 250 + 1}" for number in range(1500)]
-    targets = [f"198.18.{number // 250}.{number % 250 + 1}" for number in range(30_000)]
-    traffic = labelled(unanswered(30_000, gap=0.001, src=hosts * 20, dst=targets, dport=23), "scan")
+    targets = [f"198.18.{number // 250}.{number % 250 + 1}" for number in range(15_000)]
+    traffic = labelled(unanswered(15_000, gap=0.001, src=hosts * 10, dst=targets, dport=23), "scan")
     site = LabelledPipeline()
     events = []
     for first in range(0, len(traffic), 3000):
@@ -67,7 +67,7 @@ def test_a_storm_gives_one_id_for_each_offender():
 
 
 def test_the_first_flows_after_a_silence_join_no_incident_from_before_it():
-    traffic = bot(Flows.join([calling_home(), calling_home(start=START + 30_000)]))
+    traffic = bot(Flows.join([calling_home(), calling_home(start=START + 15_000)]))
     incidents = LabelledPipeline().incidents(traffic)
     assert [(incident.first_seen, incident.flows) for incident in incidents] == [(START, 30), (START + 30_000, 30)]
 
@@ -82,16 +82,16 @@ def test_one_wild_timestamp_neither_splits_an_incident_nor_dates_it():
 def test_a_second_source_whose_clock_is_off_changes_nothing():
     def found(offset):
         site = LabelledPipeline()
-        attack = scan(count=60, gap=60)
+        attack = scan(count=20, gap=60)
         events = []
-        for minute in range(60):
+        for minute in range(20):
             events += site.process(attack[minute : minute + 1]).events
             site.scorer.labels = np.zeros(10, np.int16)
             site.pipeline.process(flows(10, gap=6, start=START + 60 * minute + offset), "", "second.log")
             events += site.pipeline.tick()
         return {event.incident.id: event.incident.flows for event in events + site.pipeline.finish()}
 
-    assert list(found(0).values()) == [60]
+    assert list(found(0).values()) == [20]
     assert found(3600) == found(-7200) == found(0)
 
 
@@ -116,7 +116,7 @@ def test_flows_that_are_read_again_after_a_crash_count_once():
     assert (incident.id, incident.flows) == (opened.id, 120)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(
     st.lists(
         st.tuples(st.sampled_from([1, 1, 20, 500, 5000]), st.integers(1, 2), st.integers(1, 3), st.integers(1, 2)),

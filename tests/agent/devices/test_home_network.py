@@ -3,7 +3,7 @@ import pytest
 from edgeids_agent.devices.home_network import HomeNetwork
 from edgeids_agent.devices.networks import PRIVATE
 from edgeids_streams.records.addresses import Networks
-from tests.builders import flows, ordinary, pipeline, together, unanswered
+from tests.builders import START, flows, ordinary, pipeline, together, unanswered
 
 HOST = "198.51.100.9"
 STRANGERS = [f"{11 + number}.{number}.7.7" for number in range(60)]
@@ -22,7 +22,7 @@ CASES = {
     "two hosts": (flows(500, src=HOST), []),
     "a LAN": (ordinary(), []),
     "a forged flood": (together(ordinary(), unanswered(60, src=STRANGERS, dst=HOST)), []),
-    "strays on a LAN": (together(ordinary(), flows(20, src=STRANGERS[:20], dst=HOST)), []),
+    "strays on a LAN": (together(ordinary(), flows(20, start=START + 200, src=STRANGERS[:20], dst=HOST)), []),
 }
 
 
