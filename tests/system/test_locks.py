@@ -29,7 +29,8 @@ class Home:
         self.site, self.lab, self.folder = site, site.lab, site.folder
         for address in (FIRST_CLOUD, SECOND_CLOUD, STRANGER):
             self.lab.run("outside", f"ip address add {address}/24 dev eth0")
-        self.servers = [self.serve("outside", 443), self.serve("outside", 8443), self.serve("victim", 23)]
+        ports = [("outside", 443), ("outside", 8443), ("victim", 22), ("victim", 23)]
+        self.servers = [self.serve(host, port) for host, port in ports]
         agent_dir = ["--agent-dir", self.folder / "state"]
         self.responder = site.edgeids(f"respond {enforcer}", "--enforce", *agent_dir).says("obeying")
         if enforcer == "openflow":
@@ -103,7 +104,7 @@ def home(request, spawn, tmp_path_factory):
 
 def test_a_locked_device_reaches_its_cloud_after_the_address_changes_and_nothing_else(home):
     until(home.is_settled)
-    assert home.connects(FIRST_CLOUD, 8443) and home.connects(VICTIM, 23, host="plc")
+    assert home.connects(FIRST_CLOUD, 8443) and home.connects(VICTIM, 22, host="plc")
     until(lambda: "camera-maker.com on TCP port 8443: 1 flows" in home.devices("lock", VICTIM, "--dry-run"))
     assert home.connects(FIRST_CLOUD, 8443)
 
@@ -115,7 +116,7 @@ def test_a_locked_device_reaches_its_cloud_after_the_address_changes_and_nothing
     home.move_cloud()
     assert home.connects(SECOND_CLOUD, timeout=20)
 
-    until(lambda: home.dropped() >= {(VICTIM, STRANGER), (VICTIM, PLC)})
+    until(lambda: home.dropped() >= {(VICTIM, STRANGER), (VICTIM, PLC)}, 15, (home.folder / "eve.json").read_text)
     assert "Accepted" in home.devices("accept", VICTIM, "--to", STRANGER)
     assert home.connects(STRANGER, timeout=20) and not home.connects(STRANGER, 8443)
 

@@ -1,7 +1,7 @@
 """Reads a MUD file (RFC 8520, or its last drafts) into permits."""
 
 import ipaddress
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from edgeids_agent.devices.conversations import DISCOVERY_PORTS
 from edgeids_agent.locks.mud_writer import HOST_NAME
 from edgeids_streams.protocol.permits import (
     ALL_PORTS,
@@ -149,7 +150,8 @@ def _declaration(file: _File) -> Declaration:
                     declared.permits += _permits(entry.matches, inbound, "ipv6" in lists[name].type, declared.remarks)
                 except ValueError as error:
                     raise ValueError(f"entry {entry.name!r}: {error}") from None
-    declared.permits = list(dict.fromkeys(declared.permits))
+    distinct = dict.fromkeys(declared.permits)
+    declared.permits = [permit for permit in distinct if not _is_udp_reply(permit, distinct)]
     if not 0 < len(declared.permits) <= MAX_PERMITS:
         raise ValueError(f"it permits {len(declared.permits)} kinds of connection, and must permit 1 to {MAX_PERMITS}")
     return declared
@@ -198,6 +200,13 @@ def _is_reply(protocol: int | None, transport: _Transport, inbound: bool) -> boo
     if transport.initiated:
         return (transport.initiated == "to-device") != inbound
     return protocol == TCP and transport.source_port is not None and transport.destination_port is None
+
+
+def _is_udp_reply(permit: Permit, others: Container[Permit]) -> bool:
+    """UDP has no `direction-initiated`. Answers to discovery stay, since they come from another address."""
+    request = Permit(inbound=not permit.inbound, protocol=UDP, ports=permit.source_ports, peer=permit.peer)
+    is_by_source_port = permit.protocol == UDP and permit.ports == ALL_PORTS != permit.source_ports
+    return is_by_source_port and request in others and permit.source_ports[0] not in DISCOVERY_PORTS
 
 
 def _peer(matches: _Matches, header: _Ip, inbound: bool, remarks: set[str]) -> str | None:
