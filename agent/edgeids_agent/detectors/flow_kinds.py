@@ -1,4 +1,4 @@
-"""The kinds of incident that the flow model raises. docs/alerts.md has the same table in words."""
+"""The kinds of incident that the flow model raises. docs/incidents.md has the same table in words."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -21,6 +21,7 @@ MAX_EVENTS_A_TICK = 1000
 REPLAY_TOLERANCE_MS = 60_000  # Several sources are not read again in quite the same order.
 FIRST_UPDATE_MS = 60_000  # The wait doubles after each update.
 MAX_UPDATE_MS = 1_800_000
+OPENING_MS = 300_000  # A rise in severity so soon goes into the opening alert, if that is still to be sent.
 _MAX_DOUBLINGS = 8
 _EVICTION_CANDIDATES = 32
 
@@ -58,6 +59,7 @@ class IncidentTracker:
         """The events are in the order of the rows that caused them."""
         events: list[tuple[int, Event]] = []
         assigned = []
+        openings: dict[str, Incident] = {}  # As their opening alerts will show them.
         for finding in findings:
             if finding.scored is None or finding.scored.flows is None:
                 # Only flows move a gateway's clock, so with none the last tick is more recent.
@@ -71,11 +73,12 @@ class IncidentTracker:
                 ended = [self.end(incident, CLOSED)] if incident else []
                 incident = Incident.opened_by(finding, gateway)
                 events += [(row, event) for event in ended + self._open(incident)]
+                openings[incident.id] = events[-1][1].incident
             elif incident:
                 incident.add(finding)
                 self.open.move_to_end(finding.key)
                 if incident.severity < incident.alerted_severity:
-                    events.append((row, _emit(incident, UPDATE, incident.last_ms)))
+                    events += [(row, event) for event in _escalate(incident, openings.get(incident.id))]
             else:
                 continue
             assigned.append((incident, finding))
@@ -128,6 +131,15 @@ class IncidentTracker:
             events.append(self.end(mildest, CLOSED))
         self._insert(incident)
         return [*events, _emit(incident, OPEN, incident.last_ms)]
+
+
+def _escalate(incident: Incident, opening: Incident | None) -> list[Event]:
+    if opening is None or incident.revision > 1 or incident.last_ms - opening.last_ms > OPENING_MS:
+        return [_emit(incident, UPDATE, incident.last_ms)]
+    opening.stated_severity = incident.severity
+    opening.alerted_severity = incident.severity
+    incident.alerted_severity = incident.severity
+    return []
 
 
 def _update_is_due(incident: Incident, now: int) -> bool:

@@ -1,4 +1,4 @@
-"""Host windows: what each source, destination and service did lately. docs/architecture.md has the design."""
+"""Host windows: what each source, destination and service did lately. docs/host-state.md has the design."""
 
 import zlib
 from collections import Counter

@@ -84,3 +84,15 @@ def test_an_attack_that_comes_back_is_a_new_incident():
 def test_the_first_alert_says_how_narrow_the_incident_is(traffic, one_target, one_port, handshake):
     alert = LabelledPipeline().process(traffic).events[0].to_alert(model_version=1)
     assert (alert.one_target, alert.one_port, alert.handshake) == (one_target, one_port, handshake)
+
+
+def test_a_rise_in_severity_is_sent_at_once_and_in_the_opening_alert_if_that_is_unsent():
+    flood = labelled(unanswered(2000, gap=0.001, dport=80), "flood")
+    site = LabelledPipeline()
+    opened, *_ = site.process(flood[:50]).events
+    *_, updated = site.process(flood[50:]).events
+    assert (opened.state, updated.state) == ("open", "update")
+    assert opened.incident.severity > updated.incident.severity == Severity.HIGH
+
+    (at_once,) = LabelledPipeline().process(flood).events
+    assert (at_once.incident.last_seen, at_once.incident.severity) == (opened.incident.last_seen, Severity.HIGH)
