@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from tests.builders import csv_text, table
 from tests.services.brokers import Bus, Kafka, Mosquitto
+from tests.services.browser import browser, page  # noqa: F401
 from tests.services.processes import EDGEIDS, ROOT, Process, edgeids
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"

@@ -15,6 +15,12 @@ files = click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.command()
 @files
 @setting("--verdicts", is_flag=True, help="Print a verdict for each flow or row, in place of alerts.")
+@setting(
+    "--report",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE.html",
+    help="Also write the devices and incidents as one web page.",
+)
 @options.detecting
 @options.reading
 @options.common

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from edgeids_agent.cli.verdicts import verdict_lines
 from edgeids_agent.devices.site import Devices
@@ -14,22 +15,32 @@ from edgeids_streams.protocol import eve
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.protocol.devices import MAX_HOURS
 from edgeids_streams.runtime.allocator import share_and_keep_memory
+from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import log
 
 _SEVERITY_STYLES = {Severity.HIGH: "bold red", Severity.MEDIUM: "yellow", Severity.LOW: ""}
 
 
-def scan_files(files: Sequence[str], verdicts: bool, detection: DetectionSettings, expected: InputSpec) -> None:
+def scan_files(
+    files: Sequence[str], verdicts: bool, report: Path | None, detection: DetectionSettings, expected: InputSpec
+) -> None:
     """The files are one gateway's. Verdicts are in the order of the input, and incidents in the order of time."""
+    if verdicts and report:
+        raise UserError("--report shows incidents, so it cannot go with --verdicts")
     share_and_keep_memory()
     scan = Scan(detection)
     batches = scan.read(files, expected, by_time=not verdicts)
+    events = scan.events(batches)
+    if report:
+        from edgeids_agent.views.report import reporting
+
+        events = reporting(events, scan, files, report)
     if verdicts:
         _write(verdict_lines(batch, scored) for batch, scored in scan.scored(batches))
     elif sys.stdout.isatty():
-        _print_table({event.incident.id: event.incident for event in scan.events(batches)}.values())
+        _print_table({event.incident.id: event.incident for event in events}.values())
     else:
-        _write(eve.encode(event.to_alert(scan.pipeline.model_version)) + b"\n" for event in scan.events(batches))
+        _write(eve.encode(event.to_alert(scan.pipeline.model_version)) + b"\n" for event in events)
     log.info("scored %d %s; %s", scan.count, scan.pipeline.main.unit, scan.problems.summary())
 
 
