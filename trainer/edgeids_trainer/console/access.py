@@ -1,33 +1,35 @@
 """Closed by default: a token, session cookies, and protection against other sites."""
 
-import hashlib
 import hmac
 import secrets
-from datetime import timedelta
+import socket
 from pathlib import Path
 
 import flask
-from flask import request, session
+from flask import g, request
 from flask.typing import ResponseReturnValue
 
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.storage import write_atomically
+from edgeids_trainer.console.inputs import local_path, referring_page
+from edgeids_trainer.store import sessions
 
 TOKEN = "console-token"
+MIN_TOKEN_LENGTH = 16
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
-    "Cache-Control": "no-store",
 }
+OPEN_ENDPOINTS = ("sign_in", "static", "views.static")
 
 
 def token(folder: Path) -> str:
     path = folder / TOKEN
     if not path.exists():
         write_atomically(path, secrets.token_urlsafe(32).encode() + b"\n", 0o600)
-    if len(found := path.read_text().strip()) < 16:
+    if len(found := path.read_text().strip()) < MIN_TOKEN_LENGTH:
         raise UserError(f"the token in {path} is too short; remove the file to have a new one made")
     return found
 
@@ -36,48 +38,60 @@ def _same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(), wanted.encode())
 
 
-def guard(app: flask.Flask, wanted: str) -> None:
+def guard(app: flask.Flask, folder: Path) -> None:
     """A script shows the token with each request. A browser shows it once, and gets a session."""
-    app.secret_key = hashlib.sha256(b"session " + wanted.encode()).digest()  # A new token ends every session.
-    app.config.update(
-        SESSION_COOKIE_NAME="edgeids",
-        SESSION_COOKIE_SAMESITE="Strict",
-        PERMANENT_SESSION_LIFETIME=timedelta(hours=12),
-    )
+    wanted = token(folder)
+
+    def digest(purpose: str, text: str) -> str:
+        """Keyed with the token, so that a new token ends every session."""
+        return hmac.digest(wanted.encode(), f"{purpose} {text}".encode(errors="replace"), "sha256").hex()
+
+    # A browser shares cookies among all ports of a host, so each console has a name of its own for its cookie.
+    cookie_name = "edgeids-" + digest("cookie", f"{socket.gethostname()} {folder.resolve()}")[:12]
 
     @app.before_request
     def check() -> ResponseReturnValue | None:
-        if request.endpoint in ("sign_in", "static") or _same(
-            request.headers.get("Authorization", ""), f"Bearer {wanted}"
-        ):
+        cookie = request.cookies.get(cookie_name, "")
+        is_signed_in = sessions.is_open(g.store, digest("session", cookie))
+        g.session = digest("session", cookie) if is_signed_in else ""
+        g.csrf = digest("csrf", cookie) if is_signed_in else ""
+        if request.endpoint in OPEN_ENDPOINTS or _same(request.headers.get("Authorization", ""), f"Bearer {wanted}"):
             return None
-        if "csrf" not in session:
-            if request.path.startswith("/api/"):
-                return (
-                    {"error": "send the console's token as Authorization: Bearer TOKEN"},
-                    401,
-                    {"WWW-Authenticate": "Bearer"},
-                )
-            return flask.redirect(flask.url_for("sign_in"))
-        if request.method not in ("GET", "HEAD") and not _same(request.form.get("csrf", ""), session["csrf"]):
-            flask.abort(403, "That request did not come from the console's own page.")
+        if not is_signed_in:
+            return _ask_for_token()
+        if request.method not in ("GET", "HEAD") and not _same(request.form.get("csrf", ""), g.csrf):
+            flask.abort(403, "That request did not come from this session's own page. Reload the page and try again.")
         return None
 
     @app.after_request
     def harden(response: flask.Response) -> flask.Response:
         response.headers.update(HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     @app.route("/sign-in", methods=["GET", "POST"])
     def sign_in() -> ResponseReturnValue:
-        if _same(request.form.get("token", "").strip(), wanted):
-            session.clear()
-            session["csrf"] = secrets.token_urlsafe(16)
-            return flask.redirect("/")
-        tried = request.method == "POST"
-        return flask.render_template("sign_in.html", wrong=tried), 401 if tried else 200
+        onward = flask.redirect(local_path(request.args.get("next", "/")))
+        if request.method != "POST":
+            return onward if g.session else flask.render_template("sign_in.html")
+        if not _same(request.form.get("token", "").strip(), wanted):
+            return flask.render_template("sign_in.html", wrong=True), 401
+        cookie = secrets.token_urlsafe(32)
+        sessions.end(g.store, g.session)
+        sessions.begin(g.store, digest("session", cookie))
+        onward.set_cookie(cookie_name, cookie, httponly=True, samesite="Strict")
+        return onward
 
     @app.post("/sign-out")
     def sign_out() -> ResponseReturnValue:
-        session.clear()
-        return flask.redirect(flask.url_for("sign_in"))
+        sessions.end(g.store, g.session)
+        response = flask.redirect(flask.url_for("sign_in"))
+        response.delete_cookie(cookie_name)
+        return response
+
+
+def _ask_for_token() -> ResponseReturnValue:
+    if request.path.startswith("/api/"):
+        return {"error": "send the console's token as Authorization: Bearer TOKEN"}, 401, {"WWW-Authenticate": "Bearer"}
+    page = local_path(request.url) if request.method == "GET" else referring_page()
+    return flask.redirect(flask.url_for("sign_in", next=None if page == "/" else page))

@@ -5,11 +5,15 @@ from typing import Any, TypeVar
 import flask
 import msgspec
 from flask import g, request
-from werkzeug.exceptions import HTTPException
 
+from edgeids_streams.protocol.devices import DeviceRequest, ServicePort
+from edgeids_streams.protocol.fields import Text
 from edgeids_streams.runtime.errors import UserError
+from edgeids_trainer.console import inputs
 from edgeids_trainer.store import (
     agents,
+    device_requests,
+    devices,
     incident_search,
     incidents,
     label_progress,
@@ -45,6 +49,12 @@ class _Rollback(_Body):
     version: int | None = None
 
 
+class _DeviceChange(_Body):
+    name: Text = ""
+    to: Text | None = None
+    port: ServicePort | None = None
+
+
 def _body(kind: type[T]) -> T:
     try:
         return msgspec.json.decode(request.get_data() or b"{}", type=kind)
@@ -52,38 +62,13 @@ def _body(kind: type[T]) -> T:
         raise UserError(f"the request's JSON is wrong: {error}") from None
 
 
-def number(name: str, default: int, highest: int) -> int:
-    text = request.values.get(name) or str(default)
-    if not text.isdecimal() or len(text) > 12 or int(text) > highest:
-        raise UserError(f"{name} is a whole number from 0 to {highest}")
-    return int(text)
-
-
-def wanted(state: str = "all") -> incident_search.Filter:
-    gateway, name, host = (request.args.get(name, "").strip() for name in ("gateway", "class", "host"))
-    return incident_search.Filter(
-        gateway=gateway,
-        class_name=name,
-        host=host,
-        state=request.args.get("state") or state,
-        hours=number("hours", 0, 10**6),
-    )
-
-
-@blueprint.errorhandler(UserError)
-@blueprint.errorhandler(OverflowError)
-def _mistake(error: Exception) -> Answer:
-    return {"error": str(error)}, 400
-
-
-@blueprint.errorhandler(HTTPException)
-def _refusal(error: HTTPException) -> Answer:
-    return {"error": error.description}, error.code
+def _page(default_limit: int) -> dict[str, Any]:
+    return {"limit": inputs.number("limit", default_limit, MAX_PAGE), "offset": inputs.number("offset", 0)}
 
 
 @blueprint.get("/incidents")
 def list_incidents() -> Answer:
-    return incident_search.listing(g.store, wanted(), number("limit", 100, MAX_PAGE), number("offset", 0, 10**9))
+    return incident_search.listing(g.store, inputs.incident_filter(), **_page(100))
 
 
 @blueprint.get("/incidents/<path:alert_id>")
@@ -92,9 +77,12 @@ def incident(alert_id: str) -> Answer:
     return found | {"labels": label_progress.listing(g.store, alert_id)}
 
 
-@blueprint.post("/incidents/<alert_id>/acknowledge")
+@blueprint.route("/incidents/<alert_id>/acknowledge", methods=["POST", "DELETE"])
 def acknowledge(alert_id: str) -> Answer:
-    review.acknowledge(g.store, alert_id)
+    if request.method == "POST":
+        review.acknowledge(g.store, alert_id)
+    else:
+        review.unacknowledge(g.store, alert_id)
     return incident(alert_id)
 
 
@@ -102,6 +90,34 @@ def acknowledge(alert_id: str) -> Answer:
 def snooze(alert_id: str) -> Answer:
     review.snooze(g.store, alert_id, _body(_Snooze).hours)
     return incident(alert_id)
+
+
+@blueprint.get("/devices")
+def list_devices() -> Answer:
+    return devices.listing(g.store, inputs.device_filter(), order=inputs.text("order") or "name", **_page(100))
+
+
+@blueprint.get("/devices/<path:gateway>/<device_id>")
+def device(gateway: str, device_id: str) -> Answer:
+    found = inputs.named_device(gateway, device_id)
+    summary = found.summary
+    return msgspec.to_builtins(summary) | {
+        "gateway": found.gateway,
+        "agent": found.agent,
+        "vendor": found.vendor,
+        "received": found.received,
+        "traffic": [msgspec.structs.asdict(hour) for hour in summary.traffic],
+        "incidents": devices.incidents(g.store, found, MAX_PAGE),
+        "requests": msgspec.to_builtins(device_requests.listing(g.store, found)),
+    }
+
+
+@blueprint.post("/devices/<path:gateway>/<device_id>/<any(accept, relearn, name):action>")
+def change_device(gateway: str, device_id: str, action: Any) -> Answer:
+    change = DeviceRequest(action=action, device=device_id, **msgspec.structs.asdict(_body(_DeviceChange)))
+    found = inputs.named_device(gateway, device_id)
+    device_requests.send(g.store, found, change)
+    return msgspec.to_builtins(device_requests.listing(g.store, found)[0]), 202
 
 
 @blueprint.post("/feedback")
@@ -114,7 +130,7 @@ def feedback() -> Answer:
 
 @blueprint.get("/labels")
 def list_labels() -> Answer:
-    return label_progress.listing(g.store, limit=number("limit", 200, MAX_PAGE), offset=number("offset", 0, 10**9))
+    return label_progress.listing(g.store, **_page(200))
 
 
 @blueprint.route("/labels/<label_id>", methods=["GET", "DELETE"])
@@ -137,7 +153,7 @@ def forget(name: str) -> Answer:
 
 @blueprint.get("/models")
 def models() -> Answer:
-    return versions.listing(g.store)
+    return versions.listing(g.store, **_page(MAX_PAGE))
 
 
 @blueprint.post("/models/retrain")

@@ -36,7 +36,7 @@ def send(store: Store, device: Device, request: DeviceRequest, alert_id: str | N
     agent = agents.find(store, device.agent)
     if agent and not agent.status.takes_commands:
         raise UserError(f"{device.agent} trusts no key, so it takes no commands; start it with --trust")
-    request = msgspec.structs.replace(request, gateway=device.gateway, device=device.summary.id)
+    request = msgspec.structs.replace(request, gateway=device.site, device=device.summary.id)
     with store:
         for latest in listing(store, device)[:1]:
             if latest.state == WAITING and latest.request == request:

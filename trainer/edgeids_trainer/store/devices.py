@@ -10,7 +10,7 @@ from edgeids_streams.protocol.alert import Alert
 from edgeids_streams.protocol.devices import MAX_KNOWN, DeviceReport, DeviceSummary, Surroundings, TrafficHour
 from edgeids_streams.records.vendors import vendor_of
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import address_search
+from edgeids_trainer.store import address_search, incident_search
 from edgeids_trainer.store.database import Store
 from edgeids_trainer.store.incidents import gateway_name
 
@@ -37,6 +37,7 @@ _SUMMARY = msgspec.msgpack.Decoder(DeviceSummary)
 class Device:
     gateway: str
     agent: str
+    site: str  # The gateway as its agent names it.
     vendor: str
     received: float
     summary: DeviceSummary
@@ -68,9 +69,14 @@ class Filter:
         return " AND ".join(tests), values
 
 
+def _gateway(agent: str, site: str) -> str:
+    """An agent that reads other gateways' flows cannot speak in their names, but their devices must stay apart."""
+    return f"{agent}@{site}" if site and site != gateway_name(agent, site) else site or agent
+
+
 def record_report(store: Store, agent: str, report: DeviceReport) -> None:
     """Raises ValueError if there is no room for some of its devices; the others are recorded."""
-    gateway = gateway_name(agent, report.gateway)
+    gateway = _gateway(agent, report.gateway)
     if report.known is not None:
         for device_id in set(store.column("SELECT id FROM devices WHERE gateway = ?", gateway)) - set(report.known):
             store.run("DELETE FROM devices WHERE gateway = ? AND id = ?", gateway, device_id)
@@ -81,7 +87,7 @@ def record_report(store: Store, agent: str, report: DeviceReport) -> None:
     left_out = new[_room(store, agent) :] if new else []
     for summary in report.devices:
         if summary.id not in left_out:
-            _record(store, agent, gateway, summary, earlier[summary.id])
+            _record(store, agent, report.gateway, summary, earlier[summary.id])
     if left_out:
         raise ValueError(f"{len(left_out)} devices are past the limit of {MAX_KNOWN:,}, or {MAX_DEVICES:,} in all")
 
@@ -91,7 +97,8 @@ def _room(store: Store, agent: str) -> int:
     return max(min(MAX_KNOWN - of_agent, MAX_DEVICES - store.value("SELECT count(*) FROM devices")), 0)
 
 
-def _record(store: Store, agent: str, gateway: str, summary: DeviceSummary, earlier: Device | None) -> None:
+def _record(store: Store, agent: str, site: str, summary: DeviceSummary, earlier: Device | None) -> None:
+    gateway = _gateway(agent, site)
     vendor = earlier.vendor if earlier and earlier.summary.mac == summary.mac else vendor_of(summary.mac)
     words = [summary.name, summary.hostname, vendor, gateway, *summary.addresses]
     store.insert(
@@ -100,6 +107,7 @@ def _record(store: Store, agent: str, gateway: str, summary: DeviceSummary, earl
         gateway=gateway,
         id=summary.id,
         agent=agent,
+        site=site,
         label=summary.name or summary.hostname or next(iter(summary.addresses), summary.id),
         vendor=vendor,
         mac=summary.mac,
@@ -136,7 +144,7 @@ def surroundings(store: Store, agent: str, alert_id: str) -> Surroundings | None
 
 def find(store: Store, gateway: str, device_id: str) -> Device | None:
     row = store.row(
-        "SELECT gateway, agent, vendor, received, summary FROM devices JOIN device_summaries USING (gateway, id) "
+        "SELECT gateway, agent, site, vendor, received, summary FROM devices JOIN device_summaries USING (gateway, id) "
         "WHERE gateway = ? AND id = ?",
         gateway,
         device_id,
@@ -144,15 +152,21 @@ def find(store: Store, gateway: str, device_id: str) -> Device | None:
     return Device(**row | {"summary": _SUMMARY.decode(row["summary"])}) if row else None
 
 
-def of_alert(store: Store, gateway: str, alert: Alert) -> Device | None:
+def of_alert(store: Store, agent: str, alert: Alert) -> Device | None:
     """The device that an alert is about or, if that host is none, the one at the other end."""
-    if alert.mac:
-        return find(store, gateway, alert.mac)
+    gateway = _gateway(agent, alert.gateway)
+    if alert.mac and (device := find(store, gateway, alert.mac)):
+        return device
     for pattern in filter(None, map(address_search.pattern, (alert.host, alert.dest_ip, alert.src_ip))):
-        query = "SELECT id FROM devices WHERE gateway = ? AND address_index GLOB ? ORDER BY last_seen DESC"
-        if device_id := store.value(query, gateway, pattern):
+        holders = "SELECT id FROM devices WHERE gateway = ? AND address_index GLOB ? AND '' IN (mac, ?)"
+        if device_id := store.value(f"{holders} ORDER BY last_seen DESC", gateway, pattern, alert.mac):
             return find(store, gateway, device_id)
     return None
+
+
+def incidents(store: Store, device: Device, limit: int) -> list[dict[str, Any]]:
+    gateway = gateway_name(device.agent, device.site)
+    return incident_search.of_device(store, gateway, device.summary.mac, device.summary.addresses, limit)
 
 
 def listing(store: Store, wanted: Filter, limit: int, offset: int = 0, order: str = "name") -> list[dict[str, Any]]:

@@ -86,8 +86,8 @@ def every(store: Store, wanted: Filter) -> Iterator[dict[str, Any]]:
     """As `listing`, with only a few rows in memory at a time."""
     where, values = wanted.where()
     found = store.column(f"SELECT id FROM incidents WHERE {where} ORDER BY {_ORDER}", *values)
-    for first in range(0, len(found), _EXPORT_CHUNK):
-        yield from with_ids(store, found[first : first + _EXPORT_CHUNK])
+    chunks = (found[first : first + _EXPORT_CHUNK] for first in range(0, len(found), _EXPORT_CHUNK))
+    return (row for ids in chunks for row in with_ids(store, ids))
 
 
 def with_ids(store: Store, ids: Sequence[str]) -> list[dict[str, Any]]:

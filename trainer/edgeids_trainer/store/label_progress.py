@@ -30,6 +30,16 @@ def listing(
     return list(map(_Progress(store).of, store.rows(query, *values, limit, offset)))
 
 
+def held_by(store: Store, version: int | None, limit: int) -> list[dict[str, Any]]:
+    """The latest labels in a version, without their progress."""
+    held = (
+        "SELECT labels.rowid FROM model_labels JOIN labels ON id = label_id WHERE version = ? ORDER BY 1 DESC LIMIT ?"
+    )
+    return store.rows(
+        f"SELECT {labels.COLUMNS} FROM labels WHERE rowid IN ({held}) ORDER BY rowid DESC", version, limit
+    )
+
+
 def count(store: Store, version: int | None = None) -> int:
     condition, values = _chosen(None, version)
     return int(store.value(f"SELECT count(*) FROM labels WHERE {condition}", *values))

@@ -3,11 +3,14 @@
 import ipaddress
 import re
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from edgeids_models.companions import LOOKUP_CLASSES
+from edgeids_streams.protocol.alert import HEALTH_CLASS
 from edgeids_streams.protocol.commands import Preview
 from edgeids_streams.protocol.messages import RIGHT, Conversation, Label
 from edgeids_streams.protocol.topics import checked_name
@@ -49,6 +52,20 @@ class LabelPreview:
     conversations: list[Conversation]
 
 
+class RefusedByAgent(UserError):
+    """The agent answered a preview, and has nothing that the label could be about."""
+
+
+def is_labelable(incident: Mapping[str, Any]) -> bool:
+    """A fleet or health alert is no model's verdict."""
+    return incident["class"] != HEALTH_CLASS and incident["agent"] != "fleet"
+
+
+def check(store: Store, request: LabelRequest) -> None:
+    """Raises UserError for whatever `give` would refuse."""
+    _checked(store, request)
+
+
 def give(store: Store, request: LabelRequest) -> str:
     """Gives the label's id. On an alert, it takes the place of any earlier label. The outbox sends it."""
     with store:
@@ -87,7 +104,7 @@ class PendingPreview:
         if answer is None:
             raise UserError(f"{self._agent} did not answer within {seconds:g} s; it and the trainer must be running")
         if answer.refusal and not answer.conversations:
-            raise UserError(f"{self._agent} could not take this label: {answer.refusal}")
+            raise RefusedByAgent(f"{self._agent} could not take this label: {answer.refusal}")
         correction = Correction("", self._label.label, answer.rows, answer.scopes, everywhere=self._everywhere)
         return LabelPreview(
             agent=self._agent,
@@ -130,7 +147,7 @@ def _for_alert(store: Store, request: LabelRequest, alert_id: str, label: Label)
     label.alert_id = alert_id
     incident = store.row("SELECT agent, host, class FROM incidents WHERE id = ?", alert_id)
     if incident:
-        if incident["class"] == "health" or incident["agent"] == "fleet":
+        if not is_labelable(incident):
             raise UserError(f"alert {alert_id} is no model's verdict, so a label has nothing to correct")
         confirms = request.label.lower() == incident["class"] and incident["class"] not in _classes(store)
         label.label = RIGHT if confirms else _class_name(store, request.label, RIGHT)

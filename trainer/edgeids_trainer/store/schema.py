@@ -89,7 +89,7 @@ CREATE TABLE forgotten_agents (name TEXT PRIMARY KEY, status_time REAL);
 CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL, message BLOB);
 CREATE TABLE devices (
     gateway TEXT, id TEXT, agent TEXT, state TEXT, changes INTEGER, silent INTEGER, first_seen REAL, last_seen REAL,
-    label TEXT, vendor TEXT, mac TEXT, addresses TEXT, address_index TEXT, words TEXT, received REAL,
+    label TEXT, vendor TEXT, mac TEXT, addresses TEXT, address_index TEXT, words TEXT, received REAL, site TEXT,
     PRIMARY KEY (gateway, id)
 );
 CREATE INDEX devices_by_agent ON devices (agent);

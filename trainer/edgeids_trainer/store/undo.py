@@ -55,17 +55,22 @@ def roll_back(store: Store, number: int | None = None) -> int:
         target = versions.find(store, number or _default_target(store))
         if target.stage != versions.PUBLISHED:
             raise UserError(f"version {target.number} was never published, so there is no going back to it")
-        on_trial = versions.labels_in(store, versions.version_on_trial(store))
-        held_once = labels.ever_published(store)
-        held_once |= {label for label, holding in on_trial.items() if holding.role != roles.AGREES}
+        _change_standing(store, *changes_of_rollback(store, target))
         revoked = labels.withdrawn_ids(store, labels.REVOKED)
-        rolled_back = labels.withdrawn_ids(store, labels.ROLLED_BACK)
-        _change_standing(
-            store,
-            set_aside=held_once - target.labels.keys() - revoked - rolled_back,
-            restored=rolled_back & target.labels.keys(),
-        )
-        return _publish(store, _without(store, target, revoked, f"rollback to version {target.number}"))
+        return _publish(store, _without(store, target, revoked, rollback_cause(target.number)))
+
+
+def rollback_cause(number: int) -> str:
+    return f"rollback to version {number}"
+
+
+def changes_of_rollback(store: Store, target: Version) -> tuple[set[str], set[str]]:
+    """The labels that a rollback to this version sets aside, and those that it restores."""
+    on_trial = versions.labels_in(store, versions.version_on_trial(store))
+    held_once = labels.ever_published(store)
+    held_once |= {label for label, holding in on_trial.items() if holding.role != roles.AGREES}
+    set_aside = held_once - target.labels.keys() - labels.withdrawn_ids(store)
+    return set_aside, labels.withdrawn_ids(store, labels.ROLLED_BACK) & target.labels.keys()
 
 
 def _default_target(store: Store) -> int:

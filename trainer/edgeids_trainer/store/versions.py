@@ -68,6 +68,16 @@ def current(store: Store) -> Version:
     raise UserError("the trainer has no model yet")
 
 
+def latest_number(store: Store) -> int:
+    """Of any version, published or not."""
+    return int(store.value("SELECT max(version) FROM models") or 0)
+
+
+def attack_classes(store: Store) -> tuple[str, ...]:
+    """Of the current model."""
+    return Bundle.parse(store.value(f"SELECT bundle FROM models WHERE version = {_CURRENT}")).manifest.classes[1:]
+
+
 def version_on_trial(store: Store) -> int | None:
     return store.value("SELECT version FROM models WHERE stage = ?", ON_TRIAL)
 
@@ -190,9 +200,9 @@ def refuse(store: Store, cause: str, reason: str, data: Mapping[str, Any], figur
 
 def take_unsent(store: Store) -> bytes | None:
     """The current bundle if the broker has yet to get it. It is marked as sent."""
-    unsent = f"version = {_CURRENT} AND sent IS NULL"
-    if not store.value(f"SELECT 1 FROM models WHERE {unsent}"):
+    if not is_unsent(store):
         return None
+    unsent = f"version = {_CURRENT} AND sent IS NULL"
     return store.value(f"UPDATE models SET sent = ? WHERE {unsent} RETURNING bundle", time.time())
 
 
@@ -201,19 +211,29 @@ def resend(store: Store, after: float = RESEND_SECONDS) -> None:
     store.run(f"UPDATE models SET sent = NULL WHERE version = {_CURRENT} AND sent BETWEEN 0 AND ?", time.time() - after)
 
 
-def listing(store: Store) -> list[dict[str, Any]]:
+def is_unsent(store: Store) -> bool:
+    """Whether the broker has yet to get the current model."""
+    return bool(store.value(f"SELECT 1 FROM models WHERE version = {_CURRENT} AND sent IS NULL"))
+
+
+def count(store: Store) -> int:
+    return int(store.value("SELECT count(*) FROM models"))
+
+
+def listing(store: Store, limit: int = -1, offset: int = 0) -> list[dict[str, Any]]:
     """Newest first. `stage` is null for a candidate that was refused before it got a number."""
     rows = store.rows(
         "SELECT version, stage, created, cause, recipe, parent, refusal, data, figures, trial, length(bundle) AS bytes "
-        "FROM models ORDER BY rowid DESC"
+        "FROM models ORDER BY rowid DESC LIMIT ? OFFSET ?",
+        limit,
+        offset,
     )
     current_number = current_version(store)
     for row in rows:
         for key in ("data", "figures", "trial"):
             row[key] = msgspec.json.decode(row[key] or b"null")
         row["current"] = row["version"] == current_number
-        held = store.rows("SELECT label_id FROM model_labels WHERE version = ?", row["version"])
-        row["labels"] = [label["label_id"] for label in held]
+        row["labels"] = store.column("SELECT label_id FROM model_labels WHERE version = ?", row["version"])
     return rows
 
 

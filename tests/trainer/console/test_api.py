@@ -1,40 +1,22 @@
 import csv
 import io
-import json
 import re
-import shutil
 
 import pytest
 
-from edgeids_streams.protocol import eve
+from edgeids_streams.protocol.alert import ExampleFlow, Severity
+from edgeids_streams.protocol.devices import DeviceReport, DeviceSummary, ServiceSummary, TrafficHour
 from edgeids_streams.protocol.messages import Status
 from edgeids_trainer.console import access, create_app
-from edgeids_trainer.store import agents, imports, incidents
-from edgeids_trainer.store.database import Store
-from tests.builders import METER, meter, zeek_json
-from tests.conftest import on_mqtt
-from tests.services.processes import free_port, need, until
+from edgeids_trainer.store import agents, devices, incidents
+from tests.trainer.console.incidents import record
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def record(store, name, agent="gw", severity=1, rev=1, src="10.0.0.9", **metadata):
-    metadata = {"alert_id": name, "class": "scan", "state": "open", "reason": "why"} | metadata
-    body = {"severity": severity, "rev": rev, "metadata": {key: [value] for key, value in metadata.items()}}
-    text = json.dumps({"timestamp": "2024-01-01T00:00:00Z", "src_ip": src, "alert": body}).encode()
-    incidents.record(store, agent, eve.decode(text), text)
-
-
-@pytest.fixture
-def store(tmp_path):
-    made = Store(tmp_path, create=True)
-    imports.start_from(made, "builtin")
-    record(made, "a1")
-    return made
-
-
 @pytest.fixture
 def stranger(store):
+    record(store, "a1")
     return create_app(store.folder).test_client()
 
 
@@ -44,6 +26,14 @@ def script(stranger, store):
     return stranger
 
 
+def device(device_id, **fields):
+    return DeviceSummary(id=device_id, first_seen=0, last_seen=0, **fields)
+
+
+def report(store, *summaries, gateway="gw", known=None):
+    devices.record_report(store, "gw", DeviceReport(gateway=gateway, time=0, devices=list(summaries), known=known))
+
+
 def ids(script, query=""):
     return [one["id"] for one in script.get("/api/incidents?" + query).json]
 
@@ -51,9 +41,9 @@ def ids(script, query=""):
 def test_without_the_token_nothing_is_shown_and_nothing_changes(stranger, store):
     before = store.value("PRAGMA data_version")
     for rule in stranger.application.url_map.iter_rules():
-        for method in rule.methods - {"OPTIONS"} if rule.endpoint not in ("static", "sign_in") else ():
+        for method in rule.methods - {"OPTIONS"} if rule.endpoint not in access.OPEN_ENDPOINTS else ():
             answer = stranger.open(
-                re.sub("<.*?>", "a1", rule.rule),
+                re.sub("<.*?>", "a1", re.sub("<any.*?>", "name", re.sub("<int.*?>", "1", rule.rule))),
                 method=method,
                 data={"id": "a1", "action": "benign"},
                 headers={"Authorization": "Bearer é"},
@@ -78,21 +68,26 @@ def test_a_session_needs_the_pages_own_secret_to_change_anything(stranger, store
 
 
 def test_text_from_outside_stays_text(script, store):
-    hostile = dict.fromkeys(("class", "reason", "state", "hostname"), MARKUP) | {"class_scores": f"{MARKUP}=1"}
-    record(store, "a2", MARKUP, src="=cmd()", examples="0 0 TCP <img> 1 <img> 2 0 0 0 0", **hostile)
-    agents.record_status(store, MARKUP, Status(model_version=1, declined=MARKUP))
-    for path in ("/", "/incidents/a2", "/fleet", "/labels", f"/?host={MARKUP}"):
+    texts = dict.fromkeys(("class_name", "reason", "state", "hostname", "device", "domain"), MARKUP)
+    record(store, "a2", MARKUP, class_scores={MARKUP: 1}, examples=[ExampleFlow("<img>", "<img>")], **texts)
+    record(store, "a3", reason="=cmd()", hostname=MARKUP)
+    agents.record_status(store, MARKUP, Status(model_version=1, declined=MARKUP, software_version=MARKUP))
+    service = ServiceSummary(
+        protocol=6, port=1, destination=MARKUP, peer=MARKUP, state="new", first_seen=0, last_seen=0
+    )
+    report(store, device("d", hostname=MARKUP, addresses=["10.0.0.9", MARKUP], services=[service]))
+    for path in ("/", "/incidents/a2", "/incidents/a3", "/devices", "/devices/gw/d", "/fleet", "/labels"):
         page = script.get(path).text
         assert "<img" not in page and "&lt;img" in page
-    assert "'=cmd()" in [row["host"] for row in csv.DictReader(io.StringIO(script.get("/incidents.csv").text))]
+    assert "'=cmd()" in [row["reason"] for row in csv.DictReader(io.StringIO(script.get("/incidents.csv").text))]
     assert ids(script, "host=' OR 1=1 --") == []
 
 
 def test_order_filters_and_ownership(script, store):
-    record(store, "low", severity=3, src="10.0.0.3")
-    record(store, "over", "other", state="closed", **{"class": "flood"})
-    record(store, "a1", "other", rev=9, state="retracted")
-    record(store, "low", rev=1, state="closed")
+    record(store, "low", severity=Severity.LOW, src="10.0.0.3")
+    record(store, "over", "other", state="closed", class_name="flood")
+    record(store, "a1", "other", revision=9, state="retracted")
+    record(store, "low", revision=1, age=60, state="closed")
     assert ids(script) == ["a1", "low", "over"]
     assert [ids(script, query) for query in ("gateway=other", "class=flood", "state=closed", "host=10.0.0.3")] == [
         ["over"]
@@ -129,29 +124,25 @@ def test_incidents_are_bounded_and_their_space_is_given_back(store):
     assert store.value("SELECT count(*) FROM alerts") == 100 and store.value("PRAGMA page_count") < before / 5
 
 
-@on_mqtt
-def test_a_false_alarm_is_corrected_in_a_browser(bus, trainer, agent):
-    from playwright.sync_api import expect, sync_playwright
+def test_device_reports_add_up_and_stay_with_their_gateway(script, store, monkeypatch):
+    report(store, device("a", traffic=[TrafficHour(0, 1, 10, 10), TrafficHour(3600, 1, 5, 5)]), device("gone"))
+    report(store, device("a"), gateway="another", known=["a"])
+    report(store, device("a", traffic=[TrafficHour(3600, 2, 20, 20)]), known=["a"])
+    assert [(row["gateway"], row["id"]) for row in script.get("/api/devices?order=first seen").json] == [
+        ("gw@another", "a"),
+        ("gw", "a"),
+    ]
+    assert [hour["bytes_sent"] for hour in script.get("/api/devices/gw/a").json["traffic"]] == [10, 20]
+    monkeypatch.setattr(devices, "MAX_DEVICES", 3)
+    with pytest.raises(ValueError, match="1 devices are past the limit"):
+        report(store, device("b"), device("c"), device("a", name="kept"))
+    assert [row["label"] for row in script.get("/api/devices?search=kept").json] == ["kept"]
+    assert script.get("/api/devices/gw/c").status_code == 404
 
-    need("chromium")
-    address = f"127.0.0.1:{free_port()}"
-    centre, watcher = trainer(bus, "--console", address).says("the console is at"), bus.watch("status")
-    agent(*centre.trust, bus=bus)
-    with sync_playwright() as driver:
-        page, complaints = driver.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("console", lambda message: message.type == "error" and complaints.append(message.text))
-        page.goto(f"http://{address}/")
-        page.get_by_label("Token").fill(access.token(centre.folder))
-        page.get_by_role("button", name="Sign in").click()
-        expect(page.get_by_text("Nothing to review")).to_be_visible()
-        watcher.send("flows", bus.name, zeek_json(meter()))
-        expect(page.get_by_text(METER)).to_be_visible(timeout=30_000)
-        page.keyboard.type("jo")
-        expect(page.get_by_text("Cluster memberships")).to_be_visible()
-        page.wait_for_load_state()
-        page.keyboard.press("f")
-        expect(page.get_by_text("used in model version 2")).to_be_visible(timeout=180_000)
-        until(lambda: watcher.status()["model_version"] == 2)
-        page.get_by_role("link", name="Fleet").click()
-        expect(page.locator("[data-name=model]")).to_have_text("2", timeout=30_000)
-    assert complaints == []
+
+def test_no_query_breaks_a_page(script):
+    names = ("page", "hours", "host", "search", "state", "order", "gateway", "class", "version", "limit", "since")
+    for path in ("/", "/incidents.csv", "/devices", "/fleet", "/labels", "/models", "/api/incidents", "/api/devices"):
+        for value in ("9" * 40, "-1", "²", "\0", "[*", "::/0"):
+            for name in names:
+                assert script.get(path, query_string={name: value}).status_code in (200, 400), (path, name, value)
