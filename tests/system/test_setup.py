@@ -21,7 +21,7 @@ from edgeids_streams.brokers.access import check_agent_access, check_connection
 from edgeids_streams.brokers.interface import BrokerSettings, Subscription
 from edgeids_streams.runtime.errors import UserError
 from tests.builders import SCANNER, sweep, zeek_json
-from tests.services.brokers import Bus, Mosquitto, certificates, java
+from tests.services.brokers import PASSWORD, Bus, Mosquitto, certificates, java
 from tests.services.processes import EDGEIDS, ROOT, edgeids, free_port, lacking, need, run, until
 
 CONFIG = ROOT / "edge_config"
@@ -131,6 +131,34 @@ def test_the_accounts_work_with_the_documented_subscriber_and_a_model_in_parts(c
         assert until(lambda: gateway.deliveries("models"))[0].content == bytes(10_000)
 
 
+def test_a_responder_reports_and_takes_settings_with_its_own_account_or_a_gateways(centre, spawn, tmp_path):
+    for name in ("office", "responder"):
+        centre.command("enroll", name)
+    state = ["--state-dir", tmp_path / "centre"]
+    account = ["--broker-username", "trainer"]
+    environment = os.environ | {"EDGEIDS_BROKER_PASSWORD": PASSWORD}
+    spawn(*EDGEIDS, "trainer", *centre.access, *account, *state, "--console", "off", env=environment).says("connected")
+    (tmp_path / "settings.toml").write_text('allow = "10.0.0.3"')
+    edgeids("settings", "publish", tmp_path / "settings.toml", *state)
+    for name, config in (("office", "agent.toml"), ("responder", "responder.toml")):
+        own = ["--name", name, "--state-dir", tmp_path / f"{name}-state"]
+        spawn(*EDGEIDS, "respond", "nftables", "--config", installed(tmp_path / name, config), *own)
+    until(lambda: edgeids("settings", "show", *state).stdout.count(": applied") == 2)
+
+
+def test_the_documented_upgrade_gives_an_old_acl_the_shipped_rights(tmp_path):
+    def rights(acl):
+        return [set(entry.strip().splitlines()) for entry in acl.split("\nuser ")[1:]]
+
+    shipped = (CONFIG / "mosquitto/acl").read_text()
+    added = ("blocks/+", "read edgeids/labels/+")
+    old = [line.removesuffix("/#") for line in shipped.splitlines() if not line.endswith(added)]
+    (tmp_path / "acl").write_text("\n".join(old) + "\n")
+    command = re.search(r"^sed .*?(?=/etc/mosquitto/acl)", (ROOT / "docs/upgrading.md").read_text(), re.S | re.M)[0]
+    run("sh", "-c", f"{command} acl", cwd=tmp_path)
+    assert rights((tmp_path / "acl").read_text()) == rights(shipped)
+
+
 def test_compose_gives_each_program_private_files_that_it_can_read(spawn):
     """Runs the `files` service's script, and then each program as the user that its container has."""
     need("mosquitto", "setpriv")
@@ -207,12 +235,17 @@ def test_kafka_sh_makes_a_centre_and_a_gateway_that_work_and_removes_the_gateway
         "office",
         "--state-dir",
         tmp_path / "responder",
+        "--trust",
+        tmp_path / "centre/signing-key.pub",
     )
     agent = start_agent(spawn, config, tmp_path)
     trainer.says(SCANNER, 120)
     responder.says("connected to", 120)
     edgeids("models", "publish", "builtin", *state)
     agent.says("now running model version 2", 120)
+    (tmp_path / "settings.toml").write_text('allow = "10.0.0.3"')
+    edgeids("settings", "publish", tmp_path / "settings.toml", *state)
+    until(lambda: edgeids("settings", "show", *state).stdout.count(": applied") == 2, 120)
     assert "broker errors" not in trainer.log + responder.log + agent.log
 
     kafka_sh("remove", "office")
