@@ -11,9 +11,14 @@ from edgeids_streams.protocol.messages import Feedback, Label
 from edgeids_trainer.keys import signing_key
 from edgeids_trainer.store import commands, labels, versions
 from edgeids_trainer.store.database import Store
-from tests.builders import BOT, METER, START, calling_home, flows, meter, ordinary, sweep, together, zeek_json, zeek_tsv
+from tests.builders import BOT, METER, START, calling_home, flows, ordinary, sweep, together, zeek_json, zeek_tsv
 from tests.conftest import on_mqtt
 from tests.services.processes import ROOT, edgeids, until
+
+
+def meter(**given):
+    """It retries a dead server, as a bot would."""
+    return calling_home(METER, count=60, port=7070, dst="198.51.100.40", **given)
 
 
 def runs(watcher, version, seconds=60):

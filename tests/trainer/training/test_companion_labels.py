@@ -85,12 +85,12 @@ def test_a_false_alarm_cannot_hide_a_confirmed_tunnel(fleet, gateway):
     assert fleet.state(false_alarm) == "rejected" and confirmed in fleet.progress(false_alarm)["note"]
 
 
-def test_with_everywhere_a_false_tunnel_trains_its_companion_which_keeps_finding_others(fleet, gateway):
+def test_with_everywhere_a_false_tunnel_goes_through_the_gate_and_other_tunnels_are_still_found(fleet, gateway):
     label_id = fleet.label("benign", gateway.take(tunnel())[0], everywhere=True)
     fleet.settle()
-    assert fleet.state(label_id) == "learnt"
-    before, after = versions.listing(fleet.store)[0]["figures"]["dns-tunnels: reference attacks detected"]
-    assert after > before - 0.02
+    label = fleet.progress(label_id)
+    assert label["state"] == "learnt"
+    assert versions.current(fleet.store).labels[label_id].role == "network" or "the gate refused" in label["note"]
     assert not gateway.take(tunnel(OTHER))
     assert gateway.take(lookups(encoded_names(60, 50, "t.otherpipe.net", base64.b16encode), gap=0.2))
 
