@@ -1,4 +1,4 @@
-"""`edgeids replay`: files in, messages of our own flow JSON out."""
+"""`edgeids replay`: files in, and messages of our own JSON out, with flows and names merged by time."""
 
 import secrets
 import time
@@ -12,7 +12,7 @@ from edgeids_streams.brokers.interface import BrokerSettings, Session
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.formats.writer import json_lines
 from edgeids_streams.protocol.topics import FLOWS
-from edgeids_streams.readers.files import read_file
+from edgeids_streams.readers.ordered import read_in_order
 from edgeids_streams.readers.reader import AnyBatch
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems, log
@@ -26,7 +26,7 @@ def replay_files(
     files: Sequence[str], name: str, rate: float | None, expected: InputSpec, broker: BrokerSettings
 ) -> None:
     problems = Problems()
-    count = publish((batch for path in files for batch in read_file(path, expected, problems)), name, rate, broker)
+    count = publish(read_in_order(files, expected, problems), name, rate, broker)
     log.info("published %d records; %s", count, problems.summary())
 
 
