@@ -14,10 +14,9 @@ import sys
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from edgeids_agent.detectors.registry import build_pipeline
-from edgeids_agent.settings import DetectionSettings
-from edgeids_models.bundle import Bundle
-from edgeids_models.inference.scorer import Scorer
+from benchmarks.quiet_harmless import incidents
+from edgeids_streams.formats.recognition import InputSpec
+from edgeids_streams.readers.ordered import read_in_order
 from edgeids_streams.records.addresses import pack
 from edgeids_streams.records.names import NO_SUCH_DOMAIN, Lookup, Names
 from edgeids_streams.runtime.problems import Problems
@@ -70,6 +69,14 @@ def captures(folder):
         print(f"| {kind} | {sum(outcomes)} of {len(outcomes)} |")
 
 
+def tunnels_without_names(folder):
+    print("\n| Tunnel, from its flows alone | Incidents |\n|---|---|")
+    for path in sorted(folder.glob("dns-*")):
+        batches = read_in_order([str(path)], InputSpec(), Problems())
+        found = incidents(batch for batch in batches if not isinstance(batch, Names))
+        print(f"| {path.name.partition('.')[0]} | {'; '.join(incident.reason for incident in found) or '-'} |")
+
+
 def flagged_clients(domains, missing_every):
     """How many clients are named, of those that each ask for the next few domains, two seconds apart."""
     clients = len(domains) // DOMAINS_A_CLIENT
@@ -84,9 +91,8 @@ def flagged_clients(domains, missing_every):
         )
         for number, domain in enumerate(domains[: clients * DOMAINS_A_CLIENT])
     ]
-    pipeline = build_pipeline(DetectionSettings(), Scorer(Bundle.load("builtin")), Problems())
-    incidents = [event.incident for event in pipeline.process(Names(lookups)).events]
-    return len({incident.host for incident in incidents if incident.class_name == "generated-domains"}), clients
+    found = incidents([Names(lookups)])
+    return len({incident.host for incident in found if incident.class_name == "generated-domains"}), clients
 
 
 def generators(path):
@@ -110,6 +116,7 @@ def main():
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder
     captures(folder / "field")
+    tunnels_without_names(folder / "field")
     generators(folder / "names/generated-and-real.csv.gz")
 
 

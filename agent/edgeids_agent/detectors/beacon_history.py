@@ -15,7 +15,7 @@ from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import address_key, mix
 
-MAX_CONVERSATIONS = 16_384
+MAX_CONVERSATIONS = 10_000
 _TCP_HEADERS = 52  # With timestamps, over IPv4.
 _IPV6_EXTRA = 20
 _HELD_STEP = 4  # A held connection is scored again when it has lasted so many times as long.

@@ -65,6 +65,7 @@ class BeaconDetector(CompanionDetector):
         if not len(flows):
             return Detected()
         checkpoints, last_rows = self._conversations.add(flows, gateway)
+        checkpoints = [checkpoint for checkpoint in checkpoints if _is_old_enough(checkpoint, flows)]
         findings = []
         scored = None
         if checkpoints:
@@ -74,12 +75,8 @@ class BeaconDetector(CompanionDetector):
             for row, score in _confirmed(checkpoints, scored):
                 if finding := self._opening(checkpoints[row], scored, row, score, context.names[row], clock_ms):
                     findings.append(finding)
-        for conversation, row in last_rows:
-            if conversation.incident_key:
-                finding = _finding(conversation, conversation.connections, flows[row : row + 1], clock_ms)
-                finding.may_open = False
-                findings.append(finding)
-        return Detected(findings, scored)
+        flagged = [(conversation, row) for conversation, row in last_rows if conversation.incident_key]
+        return Detected(findings + _follow_ups(flagged, flows, clock_ms), scored)
 
     def _note_names(self, names: Names, gateway: str) -> None:
         firsts = {lookup.client: lookup.time for lookup in reversed(names.lookups)}
@@ -129,8 +126,7 @@ class BeaconDetector(CompanionDetector):
         self, checkpoint: Checkpoint, scored: ScoredRows, row: int, score: float, name: str | None, clock_ms: int
     ) -> Finding | None:
         assert scored.flows is not None
-        latest = scored.flows[row : row + 1]
-        (flow,) = example_flows(latest)
+        (flow,) = example_flows(scored.flows[row : row + 1])
         severity = self._severity(scored.gateway, flow, score)
         if severity is None or self._flow_model_has_it(scored.gateway, flow, severity):
             return None
@@ -140,7 +136,7 @@ class BeaconDetector(CompanionDetector):
         conversation = checkpoint.conversation
         conversation.incident_key = incident_key(scored.gateway, BEACON, flow.src, flow.dport, destination)
         scored.behaviour[row] = conversation.incident_key
-        finding = _finding(conversation, checkpoint.connections, latest, clock_ms)
+        finding = _finding(conversation, checkpoint.connections, flow, clock_ms)
         finding.score_sum = score * finding.count
         finding.severity = severity
         finding.reason = _reason(flow, checkpoint.connections, name, scored.features.take(slice(row, row + 1)))
@@ -183,6 +179,12 @@ class BeaconDetector(CompanionDetector):
         self._first_names.update(state.value("first_names", list[tuple[Host, float]], []))
 
 
+def _is_old_enough(checkpoint: Checkpoint, flows: Flows) -> bool:
+    """Whether its score could count, now or as the first of two. Most checkpoints come in a page's first burst."""
+    age = flows.start[checkpoint.row] - checkpoint.conversation.first_start
+    return checkpoint.is_held or bool(abs(age) >= MIN_RHYTHM_SECONDS / 4)
+
+
 def _knows_neighbour(device: Device | None, server: bytes) -> bool:
     """Whether it has looked up an address in the server's /24, or for IPv6 its /48."""
     network = server[:_V4_NETWORK_BYTES] if server.startswith(addresses.V4_PREFIX) else server[:_V6_NETWORK_BYTES]
@@ -206,9 +208,21 @@ def _confirmed(checkpoints: list[Checkpoint], scored: ScoredRows) -> list[tuple[
     return confirmed
 
 
-def _finding(conversation: Conversation, connections: int, latest: Flows, clock_ms: int) -> Finding:
+def _follow_ups(flagged: list[tuple[Conversation, int]], flows: Flows, clock_ms: int) -> list[Finding]:
+    """Each conversation comes with its last row in the batch."""
+    if not flagged:
+        return []
+    examples = example_flows(flows[np.array([row for _, row in flagged])])
+    findings = []
+    for (conversation, _), flow in zip(flagged, examples, strict=True):
+        finding = _finding(conversation, conversation.connections, flow, clock_ms)
+        finding.may_open = False
+        findings.append(finding)
+    return findings
+
+
+def _finding(conversation: Conversation, connections: int, flow: ExampleFlow, clock_ms: int) -> Finding:
     """Counts the connections up to this one that no finding has counted yet."""
-    (flow,) = example_flows(latest)
     count = max(connections - conversation.reported, 0)
     conversation.reported += count
     return Finding(
@@ -221,8 +235,8 @@ def _finding(conversation: Conversation, connections: int, latest: Flows, clock_
         count=count,
         score_sum=conversation.score * count,
         handshake=True,
-        target=int(address_key("", latest.dst)[0]),
-        protocol_and_port=int(latest.protocol_and_port[0]),
+        target=int(address_key("", addresses.column([flow.dst]))[0]),
+        protocol_and_port=flow.proto << 16 | flow.dport,
     )
 
 

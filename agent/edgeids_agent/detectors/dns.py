@@ -47,7 +47,7 @@ GENERATED_DOMAINS = register(
     )
 )
 DNS_PORT = 53
-MAX_DOMAINS = 8192
+MAX_DOMAINS = 4096
 MAX_CLIENTS = 2048
 MAX_RESOLVERS = 256
 # High takes so many names with such a score, which no web page and no typing mistake gives.

@@ -57,6 +57,7 @@ class NameFeatures(NamedTuple):
     popular_domain: bool = False
     dynamic_dns: bool = False
     bare_domain: bool = False
+    www_host: bool = False
     uncommon_suffix: bool = False
     mining_word: bool = False
     name_surprise: float = 0.0
@@ -180,7 +181,8 @@ def _name_features(name: str | None) -> NameFeatures:
         named=True,
         popular_domain=name_text.is_popular(parts.domain),
         dynamic_dns=is_customer and name_text.is_dynamic_dns(parts.domain),
-        bare_domain=parts.subdomain in ("", "www") and not parts.is_private,
+        bare_domain=not parts.subdomain and not parts.is_private,
+        www_host=parts.subdomain == "www",
         uncommon_suffix=not name_text.has_common_suffix(parts.domain),
         mining_word=_MINING_WORDS.search(name) is not None,
         name_surprise=name_text.surprise(parts.domain.partition(".")[0]),

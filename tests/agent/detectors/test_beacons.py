@@ -57,7 +57,7 @@ def test_a_miner_on_any_port_is_named_by_its_pool():
 
 
 def test_requests_that_name_no_server_count_where_no_look_up_is_seen():
-    polls = check_ins(40, 60, dport=80, src_bytes=800, dst_bytes=600)
+    polls = check_ins(40, 60, jitter=0.2, dport=80, src_bytes=800, dst_bytes=600)
     request = ServerName(time=float(polls.start[0]), client=pack(CAMERA), server=pack(SERVER), port=80, name="")
     (incident,) = open_incidents(pipeline(), BEACON, Names(server_names=[request]), polls)
     assert incident.severity == Severity.MEDIUM

@@ -34,15 +34,23 @@ class Plan(NamedTuple):
 
 
 PLANS = {
-    companions.BEACONS: Plan(beacons.generate, size=200_000, threshold=0.6),
+    companions.BEACONS: Plan(beacons.generate, size=400_000, threshold=0.6),
     companions.DNS_TUNNELS: Plan(subdomains.generate, size=30_000, threshold=0.8),
     companions.GENERATED_DOMAINS: Plan(domains.generate, size=8_000, threshold=0.8),
     companions.FLOW_TUNNELS: Plan(tunnel_flows.generate, size=100_000, threshold=0.8),
 }
 OPTIONS = Options(
-    recipe="dbn", rescale=True, hidden=(64, 32), scaling="log", balance="none", epochs=80, false_alarm_rate=0
+    recipe="dbn", rescale=True, hidden=(64, 32), scaling="log", balance="none", epochs=60, false_alarm_rate=0
 )
 KIT_ROWS = 4000  # Kept to rehearse, and as many to check against.
+# Large services, CDNs and connectivity checks that the list of top domains lacks, most of them since it is old.
+_ALSO_POPULAR = (
+    "gstatic.com gvt2.com gvt3.com 1e100.net dns.google pki.goog nest.com a2z.com amazonalexa.com amazontrust.com "
+    "media-amazon.com fireoscaptiveportal.com ring.com akamaized.net azure.com azure.net azure-devices.net "
+    "footprintdns.com microsoftonline.com msauth.net cdn-apple.com apple-dns.net cloudflare-dns.com fastly-edge.com "
+    "debian.org gnome.org archlinux.org canonical.com snapcraft.io letsencrypt.org lencr.org example.net example.org "
+    "mi.com xiaomi.com zoom.us tiktokcdn.com tiktokv.com cdninstagram.com discord.com signal.org sentry.io"
+).split()
 _SMOOTHING = 8  # A trigram's chance starts from its bigram's, as if that had been seen so often.
 
 
@@ -65,7 +73,7 @@ def name_statistics(popular: Sequence[str], ordinary: Sequence[str]) -> dict[str
     bits = -np.log2(smoothed / smoothed.sum(axis=2, keepdims=True))
     return {
         "trigram_costs": np.rint(bits * name_text.STEPS_PER_BIT).clip(0, 255).astype(np.uint8),
-        "popular": np.unique(np.array(list(map(name_text.domain_hash, popular)), np.uint32)),
+        "popular": np.unique(np.array(list(map(name_text.domain_hash, (*popular, *_ALSO_POPULAR))), np.uint32)),
     }
 
 

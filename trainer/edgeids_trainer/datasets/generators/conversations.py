@@ -110,10 +110,12 @@ def _held(draws: Draws, port: int, name: str | None) -> Conversation:
 def _vendor_name(draws: Draws, port: int) -> str | None:
     """Some firmware has an address built in, or is given one by a dispatch server. That is rare on the web's ports."""
     unnamed = 1.5 if port in (80, 443) else 8
-    kind = draws.weighted({"host": 80, "cloud": 8, "bare": 7, "dynamic": 0.3, "none": unnamed})
+    kind = draws.weighted({"host": 74, "www": 8, "cloud": 8, "bare": 5, "dynamic": 0.3, "none": unnamed})
     if kind == "host":
         host = "pool" if draws.chance(0.003) else draws.host()
         return f"{host}.{draws.company_domain(0.5)}"
+    if kind == "www":
+        return f"www.{draws.company_domain(0.5)}"
     if kind == "bare":
         return draws.attacker_domain() if draws.chance(0.08) else draws.company_domain(0.65)  # Somebody's own server.
     return {"cloud": draws.cloud_name(), "dynamic": draws.dynamic_name()}.get(kind)
@@ -121,9 +123,10 @@ def _vendor_name(draws: Draws, port: int) -> str | None:
 
 def _attacker_name(draws: Draws, port: int) -> str | None:
     dynamic = 5 if port in (80, 443) else 28
-    kind = draws.weighted({"none": 52, "bare": 19, "host": 11, "dynamic": dynamic, "cloud": 3, "fronted": 2})
+    kind = draws.weighted({"none": 52, "bare": 19, "host": 14, "dynamic": dynamic, "cloud": 3, "fronted": 2})
     if kind == "host":
-        return f"{draws.host()}.{draws.attacker_domain()}"
+        host = "www" if draws.chance(0.25) else draws.host()
+        return f"{host}.{draws.attacker_domain()}"
     if kind == "fronted":
         return f"{draws.host()}.{draws.choice(draws.popular)}"
     return {"bare": draws.attacker_domain(), "cloud": draws.cloud_name(), "dynamic": draws.dynamic_name()}.get(kind)
@@ -148,6 +151,14 @@ def cloud_polling(draws: Draws) -> Conversation:
         period = draws.uniform(2, 10)
     jitter = draws.uniform(0.05, 0.6) if draws.chance(0.25) else 0
     return _exchange(draws, _timer(draws, period, jitter), port, _vendor_name(draws, port), hostile=False)
+
+
+def connectivity_check(draws: Draws) -> Conversation:
+    """A device asks a well-known site, often, whether the Internet is there."""
+    host = draws.choice(["", "www.", "www.", f"{draws.host()}."])
+    gaps = _timer(draws, draws.choice([3, 5, 5, *_ROUND_PERIODS[:12]]), 0)
+    port = _port(draws, http=65, https=35)
+    return _exchange(draws, gaps, port, host + draws.company_domain(0.85), hostile=False)
 
 
 def reconnecting(draws: Draws) -> Conversation:
@@ -282,6 +293,7 @@ HARMLESS: dict[Family, float] = {
     bursts: 16,
     events: 6,
     waiting: 2,
+    connectivity_check: 3,
     reconnecting: 4,
     streaming: 4,
 }

@@ -10,7 +10,7 @@ from edgeids_models.features.matrix import Features
 from edgeids_streams.records.domains import split_name
 from edgeids_streams.records.names import NO_SUCH_DOMAIN, Lookup
 from edgeids_trainer.datasets.generators.draws import BASE36, CHEAP_SUFFIXES, HEX, LETTERS, Draws
-from edgeids_trainer.datasets.generators.subdomains import MX, TXT, A
+from edgeids_trainer.datasets.generators.tunnel_questions import MX, TXT, A
 
 _VOWELS = "aeiouy"
 _CONSONANTS = "bcdfghjklmnpqrstvwxz"

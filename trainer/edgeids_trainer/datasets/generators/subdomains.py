@@ -1,8 +1,6 @@
 """A client's questions under one domain: tunnels, and the harmless services that also use many odd names."""
 
-import string
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from textwrap import wrap
 
 import numpy as np
@@ -11,112 +9,29 @@ from edgeids_models.features import lookups
 from edgeids_models.features.matrix import Features
 from edgeids_streams.records.names import NO_SUCH_DOMAIN, Lookup
 from edgeids_trainer.datasets.generators.draws import BASE32, BASE36, HEX, LETTERS, Draws
+from edgeids_trainer.datasets.generators.tunnel_questions import (
+    AAAA,
+    CNAME,
+    HTTPS,
+    MX,
+    PTR,
+    SRV,
+    TXT,
+    A,
+    Stream,
+    counting_tunnel,
+    download,
+    exfiltration,
+    interactive_tunnel,
+)
 
-A, CNAME, NULL, PTR, MX, TXT, KEY, AAAA, SRV, HTTPS, PRIVATE = 1, 5, 10, 12, 15, 16, 25, 28, 33, 65, 65399
-_BASE64 = LETTERS * 2 + string.digits  # As it reads in lower case.
-_BASE128 = _BASE64 + "àáâãäåæçèéêëìíîïðñòóôõöøùúûüý" * 2
-_ESCAPED = _BASE64 + "\\" * 25 + "x" * 12 + HEX * 2  # Logs write an odd byte as a backslash and digits.
 _MAX_SUBDOMAIN = 235
 _MEASURED = 2 * lookups.AVERAGED
 _CHECKPOINT_SHARE = 0.5
 
 
-@dataclass
-class Stream:
-    domain: str
-    subdomain: Callable[[int], str]  # Of the question with this number.
-    gap: float
-    questions: int
-    types: tuple[int, ...] = (A,)
-    missing_share: float = 0.0  # Of the names, how many do not exist.
-    repeats: int = 0  # How often each name is asked for again.
-
-
-def _tunnel_domain(draws: Draws) -> str:
-    """A tunnel straight to its server can use any name, or none."""
-    made_up = f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'test'])}"
-    owned = draws.attacker_domain()
-    return draws.weighted({owned: 78, draws.dynamic_name(): 5, draws.choice(draws.popular): 10, made_up: 7})
-
-
 def _local_domain(draws: Draws) -> str:
     return f"{draws.label()[:12]}.{draws.choice(['lan', 'local', 'internal'])}"
-
-
-def _zone(draws: Draws) -> str:
-    return draws.choice(["", "", f".{draws.text(LETTERS, draws.randint(1, 3))}", f".{draws.host()}"])
-
-
-def _encoded(draws: Draws, alphabet: str, length: int, label_length: int) -> str:
-    text = draws.text(alphabet, length)
-    return ".".join(text[start : start + label_length] for start in range(0, length, label_length))
-
-
-def interactive_tunnel(draws: Draws) -> Stream:
-    """As iodine, dnscat2 and dns2tcp work: short polls while there is nothing to send, and full names when there is."""
-    alphabet = draws.choice([HEX, HEX, BASE32, BASE32, _BASE64 + "+/", _BASE64 + "-_", _BASE128, _ESCAPED])
-    session = draws.text(alphabet, draws.randint(0, 6))
-    poll_length = draws.randint(4, 34 if alphabet == HEX else 14)
-    full_length = draws.randint(40, 220)
-    label_length = draws.randint(48, 63)
-    data_share = draws.choice([0, 0.02, 0.1, 0.3, 0.7, 1])
-    zone = _zone(draws)
-    domain = _tunnel_domain(draws)
-    if draws.chance(0.07):
-        session = f"{draws.choice(draws.words)}."
-        alphabet, zone, domain = HEX, "", lookups.NO_DOMAIN
-        poll_length = draws.randint(18, 34)
-
-    def subdomain(_: int) -> str:
-        length = poll_length
-        if draws.chance(data_share):
-            length = full_length if draws.chance(0.6) else draws.randint(poll_length, full_length)
-        return session + _encoded(draws, alphabet, length, label_length) + zone
-
-    types = draws.choice([(TXT,), (TXT,), (NULL,), (CNAME,), (MX,), (SRV,), (KEY,), (PRIVATE,), (TXT, CNAME, MX), (A,)])
-    return Stream(domain, subdomain, draws.log_uniform(0.005, 10), 520, types, repeats=draws.choice([0, 0, 0, 0, 1]))
-
-
-def counting_tunnel(draws: Draws) -> Stream:
-    """Counters, nonces and a session's id in labels of their own, as frameworks' DNS channels and scripts have."""
-    alphabet = draws.choice([HEX, HEX, string.digits, BASE32, BASE36, LETTERS])
-    session = draws.choice(["", "id-", "s"]) + draws.text(alphabet, draws.randint(3, 10))
-    verb = draws.choice(["", "", "api.", "www.", "post.", "cdn.", f"{draws.choice(draws.words)}."])
-    tail = draws.choice(["", f".{draws.choice(draws.words)}"]) + _zone(draws)
-    first = int(draws.log_uniform(1, 1e7))
-    separator = draws.choice(["-", ".", ""])
-    nonce_length = draws.randint(3, 9)
-    has_counter = draws.chance(0.7)
-    data_length = draws.randint(20, 170)
-    data_share = draws.choice([0, 0, 0.1, 0.5, 1])
-
-    def subdomain(number: int) -> str:
-        data = _encoded(draws, alphabet, data_length, 56) + "." if draws.chance(data_share) else ""
-        position = f"{first + number}{separator}" if has_counter else ""
-        return f"{verb}{data}{position}{draws.text(alphabet, nonce_length)}.{session}{tail}"
-
-    types = draws.choice([(TXT,), (TXT,), (A,), (AAAA,), (A, TXT), (TXT, TXT, TXT, A), (CNAME,)])
-    return Stream(_tunnel_domain(draws), subdomain, draws.log_uniform(0.01, 20), 520, types)
-
-
-def exfiltration(draws: Draws) -> Stream:
-    """A file sent in pieces, quickly or over hours, often with no server that answers."""
-    alphabet = draws.choice([HEX, HEX, "6" * 5 + "7" * 3 + "2" + HEX, BASE32, _BASE64 + "-_", _BASE64 + "+/=", LETTERS])
-    length = int(draws.log_uniform(14, 220))
-    label_length = draws.choice([63, 63, 60, 32, 30, 16, 8])
-    numbered = draws.chance(0.5)
-    file_name = f".{draws.choice(draws.words)}.{draws.text(LETTERS, 3)}" if draws.chance(0.15) else ""
-    tail = draws.choice(["", "", "", "-"]) + file_name + _zone(draws)
-
-    def subdomain(number: int) -> str:
-        return (f"{number}." if numbered else "") + _encoded(draws, alphabet, length, label_length) + tail
-
-    gap = draws.log_uniform(0.01, 5) if draws.chance(0.6) else draws.log_uniform(5, 1800)
-    types = draws.choice([(A,), (A,), (A,), (AAAA,), (TXT,)])
-    questions = int(draws.log_uniform(30, 520))
-    return Stream(
-        _tunnel_domain(draws), subdomain, gap, questions, types, draws.choice([0, 0, 1]), draws.choice([0, 1])
-    )
 
 
 def _web_stream(draws: Draws, subdomain: Callable[[int], str], popular_share: float, most: int) -> Stream:
@@ -179,7 +94,8 @@ def hashed_names(draws: Draws) -> Stream:
     stream = _web_stream(draws, lambda number: draws.host() if draws.chance(plain_share) else shape(number), 0.6, 300)
     stream.missing_share = float(draws.chance(0.1))  # A resolver that blocks adverts.
     if length > 40:
-        stream.domain = draws.company_domain(0.9)
+        stream.domain = draws.company_domain(0.95)
+        stream.questions = min(stream.questions, 30)
     elif draws.chance(0.06):  # Containers, named by their ids.
         stream.domain = _local_domain(draws)
     elif draws.chance(0.08):  # A test of which resolvers a client uses: one quick round.
@@ -273,7 +189,7 @@ HARMLESS: dict[Family, float] = {
     service_records: 7,
     stray_names: 4,
 }
-HOSTILE: dict[Family, float] = {interactive_tunnel: 5, counting_tunnel: 4, exfiltration: 5}
+HOSTILE: dict[Family, float] = {interactive_tunnel: 5, counting_tunnel: 4, exfiltration: 6, download: 0.5}
 
 
 def questions(draws: Draws, stream: Stream, start: float = 0.0) -> Iterator[Lookup]:
