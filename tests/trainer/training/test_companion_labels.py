@@ -13,7 +13,6 @@ from edgeids_trainer.fleet import staging
 from edgeids_trainer.store import samples, undo, versions
 from tests.agent.detectors.quiet_traffic import CAMERA, TXT, check_ins, encoded_names, lookups, pieces
 
-SRV = 33
 OTHER = "192.168.1.88"
 BUILTIN = Bundle.load("builtin")
 NO_FLOW_MODEL = BUILTIN.changed(threshold=1.1, novelty_threshold=None)
@@ -46,7 +45,7 @@ def words(host, domain):
     rng = random.Random(domain)
     vocabulary = "river stone window garden yellow market silver animal bridge winter letter forest".split()
     names = [f"{'-'.join(rng.choices(vocabulary, k=5))}.{domain}" for _ in range(100)]
-    return lookups(names, gap=120, client=host, query_type=SRV)
+    return lookups(names, gap=0.2, client=host)
 
 
 def test_a_false_beacon_is_cured_on_other_devices_for_its_own_server_only(fleet, gateway):
