@@ -63,7 +63,7 @@ def event(count=1, after=10, **given):
 
 def history():
     camera = claim(CAMERA, CAMERA_MAC, "cam", time=START)
-    lookups = [lookup("api.camera.example.com", CLOUD, time=time) for time in np.arange(START, NOW, GAP)]
+    lookups = [lookup("api.camera.example.com", CLOUD, time=time) for time in range(int(START), int(NOW), GAP)]
     return [camera, Names.join(lookups), routine()]
 
 
