@@ -19,7 +19,6 @@ from edgeids_agent.devices.requests import Answer
 from edgeids_agent.devices.store import FILE, DeviceStore, is_damage
 from edgeids_agent.incidents.incident import Event, Incident
 from edgeids_agent.state.database import Store
-from edgeids_streams.protocol.alert import ALLOWED
 from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.records import addresses
 from edgeids_streams.records.names import AddressClaim, Names
@@ -180,4 +179,4 @@ class DeviceKeeper:
             row = site.row_for_flow(flow)
             return not changed_rows or (row != NO_ROW and row not in changed_rows)
 
-        return self._pipeline.tracker.end_all(ALLOWED, is_over)
+        return self._pipeline.allow(is_over)

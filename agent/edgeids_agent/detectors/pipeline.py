@@ -124,7 +124,10 @@ class Pipeline:
             detector.reload()
         if not self.context.allowed.reload(self.context.problems):
             return []
-        return self._name_devices(self.tracker.end_all(ALLOWED, self._is_allowed))
+        return self.allow(self._is_allowed)
+
+    def allow(self, is_covered: Callable[[Incident], bool]) -> list[Event]:
+        return self._name_devices(self.tracker.end_all(ALLOWED, is_covered))
 
     def reassign(self, gateway: str, address: str) -> list[Event]:
         """The address has passed to another device, which inherits nothing."""
