@@ -3,7 +3,7 @@ DATA ?= ../shared/data
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
-.PHONY: demo test lint faults bundle benchmark lock
+.PHONY: demo test lint docs faults bundle benchmark lock
 
 demo: .venv/demo-ready  ## Add ARGS=--stay to keep the console up.
 	$(BIN)/edgeids demo $(ARGS)
@@ -17,8 +17,12 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+docs: .venv/ready  ## Rewrites the generated pages.
+	$(BIN)/python scripts/settings_reference.py > docs/settings.md
+	$(BIN)/python -m edgeids_models.features.reference docs/features.md
+
 faults: .venv/ready  ## The long forms of the fault tests.
-	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest tests/system/test_faults.py $(ARGS)
+	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest tests/system/test_faults.py tests/system/test_locks.py $(ARGS)
 
 bundle: .venv/ready  ## Rebuilds the built-in bundle and its kit.
 	$(BIN)/python -m edgeids_trainer.training.builtin $(DATA)/captures
