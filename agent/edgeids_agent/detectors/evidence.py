@@ -54,9 +54,13 @@ class Evidence:
         pause = update.seconds.astype(np.int64) - update.seconds_before
         paused = update.fresh | (pause > _QUIET_SECONDS[update.sort(flagged.kind)])
         needed = _WEIGHT_NEEDED[flagged.kind]
+        enough = update.unsort(total).view(np.uint32) >= needed
+        # A flood that has ended is no evidence for the next.
+        since_pause = update.unsort(update.totals("since_pause", update.sort(weight)[None], paused)[0])
+        enough &= (since_pause >= needed) | ~_COUNTS_PACKETS[flagged.kind]
         return Weighed(
             share=weight / needed,
-            enough=update.unsort(total).view(np.uint32) >= needed,
+            enough=enough,
             flows=update.unsort(update.totals("count", np.ones((1, len(flagged)), np.int64), paused)[0]),
             began=update.unsort(update.held("began", update.sort(flagged.flows.start), paused)),
         )

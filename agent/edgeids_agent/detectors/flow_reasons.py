@@ -46,14 +46,12 @@ def flood(summary: Summary, seconds: float) -> str:
 def distributed_flood(summary: Summary, seconds: float) -> str:
     is_bulk = summary.packets >= BULK_PACKETS_PER_FLOW * summary.flows
     amount = _volume(summary) if is_bulk else f"at least {summary.flows + summary.earlier_flows:,} flows"
-    sources = _distinct(summary.peers)
-    return f"{amount} from {sources} sources to {_services(summary)} {_span_and_failures(summary, seconds)}"
+    return f"{amount} from {_sources(summary)} to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
 def background(summary: Summary, seconds: float) -> str:
     flows = summary.flows + summary.earlier_flows
-    sources = _distinct(summary.peers)
-    amount = f"at least {flows:,} flows from {sources} {'source' if sources.endswith(' 1') else 'sources'}"
+    amount = f"at least {flows:,} flows from {_sources(summary)}"
     return f"{amount} to {_services(summary)} {_span_and_failures(summary, seconds)}"
 
 
@@ -118,6 +116,10 @@ def _flows_to_targets(summary: Summary, seconds: float) -> str:
     else:
         parts.append(f"more to other hosts ({_distinct(summary.peers)} in all)")
     return f"{_listed(parts)} on {_services(summary)}"
+
+
+def _sources(summary: Summary) -> str:
+    return _peers(summary)[0] if len(summary.peers.counts) == 1 else f"{_distinct(summary.peers)} sources"
 
 
 def _volume(summary: Summary) -> str:

@@ -67,9 +67,14 @@ def test_a_storm_gives_one_id_for_each_offender():
 
 
 def test_the_first_flows_after_a_silence_join_no_incident_from_before_it():
-    traffic = bot(Flows.join([calling_home(), calling_home(start=START + 15_000)]))
+    traffic = bot(Flows.join([calling_home(), calling_home(start=START + 30_000)]))
     incidents = LabelledPipeline().incidents(traffic)
     assert [(incident.first_seen, incident.flows) for incident in incidents] == [(START, 30), (START + 30_000, 30)]
+
+
+def test_a_stray_flow_after_a_flood_has_ended_opens_nothing():
+    traffic = together(unanswered(200, gap=0.01), unanswered(3, gap=600, start=START + 600))
+    assert [incident.flows for incident in LabelledPipeline().incidents(labelled(traffic, "flood"))] == [200]
 
 
 def test_one_wild_timestamp_neither_splits_an_incident_nor_dates_it():
