@@ -22,8 +22,12 @@ class TrafficChart:
         return self.start + self.step * len(self.bars)
 
     @property
-    def peak(self) -> int:
-        return max(max(bar.bytes_sent, bar.bytes_received, 1) for bar in self.bars)
+    def peak_sent(self) -> int:
+        return max(bar.bytes_sent for bar in self.bars)
+
+    @property
+    def peak_received(self) -> int:
+        return max(bar.bytes_received for bar in self.bars)
 
     def bar_at(self, seconds: float) -> int | None:
         return int((seconds - self.start) // self.step) if self.start <= seconds < self.end else None

@@ -20,7 +20,7 @@ def compare(alert: Alert, device: DeviceSummary, around: Surroundings | None) ->
     candidates = [*device.services, *(around.services if around else ())]
     own = next((service for service in candidates if _is_of_incident(service, alert, device)), None)
     return Comparison(
-        own=own,
+        own=own if alert.one_target and alert.one_port else None,
         habits=[service for service in device.services if service.state in ("habit", "accepted")],
         others=around and [service for service in around.services if not _is_of_incident(service, alert, device)],
     )
@@ -33,6 +33,9 @@ def _is_of_incident(service: ServiceSummary, alert: Alert, device: DeviceSummary
     port = flow.dport if flow.proto in (TCP, UDP, SCTP) else 0
     if service.inbound:  # An alert about something that the device serves may have either end as its source.
         return service.port == (port if flow.dst in device.addresses else flow.sport)
-    if flow.dst in device.addresses or service.port not in (port, ANY_HIGH_PORT):
+    if flow.dst in device.addresses:
         return False
-    return service.destination in (flow.dst, alert.domain and registered_domain(alert.domain), ANY_ADDRESS)
+    # A scan has many targets or ports, and the alert names only its latest.
+    on_its_port = service.port in (port, ANY_HIGH_PORT) or (service.is_change and not alert.one_port)
+    destinations = (flow.dst, alert.domain and registered_domain(alert.domain), ANY_ADDRESS)
+    return on_its_port and (service.destination in destinations or (service.is_change and not alert.one_target))

@@ -21,8 +21,12 @@ def relative_time(seconds: float) -> str:
     """A clock that is a little ahead of this one gives no time in the future."""
     age = time.time() - seconds
     if age < -60:
-        return f"in {duration_text(-age)}"
+        return time_left(seconds)
     return f"{duration_text(max(age, 0))} ago"
+
+
+def time_left(until: float) -> str:
+    return f"in {duration_text(max(until - time.time(), 0))}"
 
 
 def counted(count: int, noun: str) -> str:

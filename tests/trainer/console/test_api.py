@@ -142,7 +142,7 @@ def test_device_reports_add_up_and_stay_with_their_gateway(script, store, monkey
 
 def test_no_query_breaks_a_page(script):
     names = ("page", "hours", "host", "search", "state", "order", "gateway", "class", "version", "limit", "since")
-    for path in ("/", "/incidents.csv", "/devices", "/fleet", "/labels", "/models", "/api/incidents", "/api/devices"):
+    for path in ("/", "/incidents.csv", "/devices", "/fleet", "/labels", "/blocks", "/api/incidents", "/api/devices"):
         for value in ("9" * 40, "-1", "²", "\0", "[*", "::/0"):
             for name in names:
                 assert script.get(path, query_string={name: value}).status_code in (200, 400), (path, name, value)

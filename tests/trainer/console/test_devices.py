@@ -86,7 +86,7 @@ def test_every_page_is_legible_and_fits_a_phone_in_light_and_dark(deviation, fle
     label_id = fleet.label("benign", deviation)
     assert devices.find(fleet.store, "gw", PLUG.mac)
     paths = ["/?state=all", f"/incidents/{deviation.alert_id}", "/devices", CAMERA_PAGE, f"/devices/gw/{PLUG.mac}"]
-    paths += ["/fleet", "/labels", f"/labels/{label_id}/revoke", "/models", "/nowhere"]
+    paths += ["/fleet", "/labels", f"/labels/{label_id}/revoke", "/models", "/blocks", "/settings", "/nowhere"]
     for path in paths:
         page = fleet_console.open(path)
         for scheme, size in (("light", DESKTOP), ("dark", PHONE)):

@@ -5,24 +5,10 @@ from playwright.sync_api import expect
 
 from edgeids_streams import __version__
 from edgeids_streams.protocol.messages import Status
-from edgeids_trainer.console import access
 from tests.builders import BOT, calling_home, zeek_json
 from tests.conftest import on_mqtt
 from tests.services.brokers import Bus, Mosquitto
-from tests.services.processes import free_port
-
-SLOW = 90_000
-
-
-def start(trainer, bus, page, *words):
-    address = f"127.0.0.1:{free_port()}"
-    process = trainer(bus, "--console", address, *words).says("the console is at")
-    page.set_default_timeout(SLOW)
-    page.goto(f"http://{address}/")
-    page.get_by_label("Token").fill(access.token(process.folder))
-    page.get_by_role("button", name="Sign in").click()
-    page.get_by_text("Nothing to review").wait_for()
-    return process, f"http://{address}"
+from tests.trainer.console.running import SLOW, start_trainer
 
 
 def test_a_correction_goes_through_and_nothing_is_claimed_once_the_broker_is_down(tmp_path, trainer, agent, page):
@@ -30,7 +16,7 @@ def test_a_correction_goes_through_and_nothing_is_claimed_once_the_broker_is_dow
     broker = Mosquitto(tmp_path / "broker")
     bus = Bus(broker)
     try:
-        process, url = start(trainer, bus, page)
+        process, url = start_trainer(trainer, bus, page)
         agent(*process.trust, bus=bus)
         bus.watch("status").send("flows", bus.name, zeek_json(calling_home()))
         page.locator("#list").get_by_text(BOT).wait_for()
@@ -68,7 +54,7 @@ def test_a_forgotten_agent_stays_forgotten_until_it_runs_again(bus, trainer, pag
         status = Status(group=bus.group, model_version=1, rate=123.4, **fields)
         client.send("status", name, msgspec.json.encode(status), retain=True)
 
-    process, url = start(trainer, bus, page, "--silence", "1")
+    process, url = start_trainer(trainer, bus, page, "--silence", "1")
     report(bus.name, time=1)
     page.goto(f"{url}/fleet")
     row = page.locator(f'[data-row="{bus.name}"]')

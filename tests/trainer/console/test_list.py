@@ -32,6 +32,15 @@ def test_enter_opens_a_row_and_labels_nothing(console, store):
     assert label_progress.listing(store) == []
 
 
+def test_with_no_script_enter_labels_nothing_either(console, store):
+    record_many(store, 1)
+    console.page.route("**/*.js", lambda route: route.abort())
+    console.open("/")
+    console.tick("a0")
+    console.press("Enter")
+    assert "Choose what to do" in console.message and label_progress.listing(store) == []
+
+
 def test_a_message_names_the_label_and_a_fleet_alert_stops_no_other(console, store):
     record_many(store, 2)
     record(store, "shared", agent="fleet")

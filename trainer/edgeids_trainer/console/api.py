@@ -12,8 +12,10 @@ from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.console import inputs
 from edgeids_trainer.store import (
     agents,
+    blocks,
     device_requests,
     devices,
+    group_settings,
     incident_search,
     incidents,
     label_progress,
@@ -53,6 +55,12 @@ class _DeviceChange(_Body):
     name: Text = ""
     to: Text | None = None
     port: ServicePort | None = None
+
+
+class _Settings(_Body):
+    allow: str | list[str] | None = None
+    rules: str | list[str] | None = None
+    based_on: int | None = None
 
 
 def _body(kind: type[T]) -> T:
@@ -149,6 +157,41 @@ def list_agents() -> Answer:
 def forget(name: str) -> Answer:
     agents.forget(g.store, name)
     return {}
+
+
+@blueprint.get("/blocks")
+def list_blocks() -> Answer:
+    page = _page(MAX_PAGE)
+    return blocks.listing(g.store)[page["offset"] :][: page["limit"]]
+
+
+@blueprint.delete("/blocks/<responder>/<path:alert_id>")
+def lift(responder: str, alert_id: str) -> Answer:
+    return {"blocks": blocks.lift(g.store, responder, alert_id)}, 202
+
+
+@blueprint.get("/settings")
+def settings() -> Answer:
+    current = group_settings.current(g.store)
+    lists = {"allow": current.allow.splitlines(), "rules": current.rules.splitlines()}
+    return {"version": current.version, "issued": current.issued, **lists, "holders": group_settings.holders(g.store)}
+
+
+@blueprint.route("/settings", methods=["PUT", "POST"])
+def publish_settings() -> Answer:
+    asked = _body(_Settings)
+    with g.store:
+        current = group_settings.current(g.store)
+        allow = _lines(asked.allow, current.allow)
+        group_settings.publish(g.store, allow, _lines(asked.rules, current.rules), asked.based_on)
+    return settings(), 202
+
+
+def _lines(given: str | list[str] | None, current: str) -> str:
+    """A list that is left out stays as it is."""
+    if given is None:
+        return current
+    return given if isinstance(given, str) else "\n".join(given)
 
 
 @blueprint.get("/models")

@@ -9,7 +9,7 @@ import msgspec
 
 from edgeids_streams.records import addresses
 from edgeids_streams.runtime.errors import UserError
-from edgeids_trainer.store import group_settings
+from edgeids_trainer.store import connection, group_settings
 from edgeids_trainer.store import responders as reports
 from edgeids_trainer.store.database import Store
 
@@ -24,6 +24,7 @@ def responders(store: Store) -> list[dict[str, Any]]:
             "mode": responder.report.mode,
             "software": responder.report.software_version,
             "blocks": responder.report.total,
+            "unlisted": max(responder.report.total - len(responder.report.blocks), 0),
         }
         for responder in reports.every(store)
     ]
@@ -32,6 +33,7 @@ def responders(store: Store) -> list[dict[str, Any]]:
 def listing(store: Store) -> list[dict[str, Any]]:
     """The blocks that have not expired, newest first. Their times are by this machine's clock."""
     lifting = {(lift.responder, lift.alert_id) for lift in group_settings.current(store).lifts}
+    connected = connection.current(store).connected
     now = time.time()
     rows = []
     for responder in reports.every(store):
@@ -48,8 +50,9 @@ def listing(store: Store) -> list[dict[str, Any]]:
                 "lifting": (responder.name, block.alert_id) in lifting,
                 "can_lift": report.settings is not None,
             }
-            if responder.silent and block.state != "only logged":
-                row |= {"state": "not verified", "reason": "its responder is silent"}
+            if block.state != "only logged" and (responder.silent or not connected):
+                reason = "its responder is silent" if connected else "the trainer cannot reach the broker"
+                row |= {"state": "not verified", "reason": reason}
             rows.append(row)
     return sorted(rows, key=lambda row: -row["since"])
 

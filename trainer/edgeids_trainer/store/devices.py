@@ -21,6 +21,7 @@ STATES = {
     "learning": "state = 'learning'",
     "settled": "state = 'settled'",
     "general-purpose": "state = 'general-purpose'",
+    "locked": "locked",
     "silent": "silent",
 }
 ORDERS = {
@@ -28,7 +29,7 @@ ORDERS = {
     "first seen": "first_seen DESC",
     "last seen": "last_seen DESC",
 }
-_COLUMNS = "gateway, id, agent, label, vendor, mac, addresses, state, first_seen, last_seen, changes, silent"
+_COLUMNS = "gateway, id, agent, label, vendor, mac, addresses, state, first_seen, last_seen, changes, silent, locked"
 _MAX_SEARCH_WORDS = 8
 _SUMMARY = msgspec.msgpack.Decoder(DeviceSummary)
 
@@ -119,6 +120,7 @@ def _record(store: Store, agent: str, site: str, summary: DeviceSummary, earlier
         last_seen=summary.last_seen,
         changes=sum(service.is_change for service in summary.services),
         silent=summary.silent,
+        locked=summary.locked,
         received=time.time(),
     )
     traffic = _merged(earlier.summary.traffic if earlier else [], summary.traffic)
@@ -177,7 +179,9 @@ def listing(store: Store, wanted: Filter, limit: int, offset: int = 0, order: st
     by = f"ORDER BY {ORDERS[order]}, rowid"
     page = f"SELECT rowid FROM devices WHERE {where} {by} LIMIT ? OFFSET ?"
     rows = store.rows(f"SELECT {_COLUMNS} FROM devices WHERE rowid IN ({page}) {by}", *values, limit, offset)
-    return [row | {"addresses": row["addresses"].split(), "silent": bool(row["silent"])} for row in rows]
+    for row in rows:
+        row |= {"addresses": row["addresses"].split(), "silent": bool(row["silent"]), "locked": bool(row["locked"])}
+    return rows
 
 
 def counts(store: Store, wanted: Filter) -> dict[str, int]:

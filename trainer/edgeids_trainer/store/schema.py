@@ -90,7 +90,7 @@ CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL, message BLOB);
 CREATE TABLE devices (
     gateway TEXT, id TEXT, agent TEXT, state TEXT, changes INTEGER, silent INTEGER, first_seen REAL, last_seen REAL,
     label TEXT, vendor TEXT, mac TEXT, addresses TEXT, address_index TEXT, words TEXT, received REAL, site TEXT,
-    PRIMARY KEY (gateway, id)
+    locked INTEGER, PRIMARY KEY (gateway, id)
 );
 CREATE INDEX devices_by_agent ON devices (agent);
 CREATE TABLE device_summaries (gateway TEXT, id TEXT, summary BLOB, PRIMARY KEY (gateway, id));

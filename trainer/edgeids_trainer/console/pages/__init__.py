@@ -8,10 +8,10 @@ from flask import g, request
 
 from edgeids_agent.views import environment, wording
 from edgeids_trainer.console import messages
-from edgeids_trainer.console.pages import actions, devices, fleet, incidents, labels, models
+from edgeids_trainer.console.pages import actions, blocks, devices, fleet, incidents, labels, models, settings
 from edgeids_trainer.store import connection
 
-_SECTIONS = (incidents, actions, devices, fleet, labels, models)
+_SECTIONS = (incidents, actions, devices, fleet, blocks, settings, labels, models)
 
 
 def add_to(app: flask.Flask) -> None:
@@ -30,6 +30,7 @@ def add_to(app: flask.Flask) -> None:
         when=wording.relative_time,
         incident_url=lambda alert_id: flask.url_for("incidents.incident", alert_id=alert_id),
         device_url=lambda gateway, device_id: flask.url_for("devices.device", gateway=gateway, device_id=device_id),
+        time_left=wording.time_left,
         url_with=_url_with,
         take_message=messages.take,
         broker=lambda: connection.current(g.store),

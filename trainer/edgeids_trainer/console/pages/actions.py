@@ -30,6 +30,8 @@ def act() -> ResponseReturnValue:
         raise UserError(f"select at most {MAX_SELECTED} incidents" if chosen else "select an incident first")
     with g.store:
         match action:
+            case "":
+                raise UserError("choose what to do with the selected incidents")
             case "acknowledge":
                 return _acknowledge(chosen)
             case "unacknowledge":

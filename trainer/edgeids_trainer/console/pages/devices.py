@@ -62,6 +62,8 @@ def confirm_relearning(gateway: str, device_id: str) -> str:
 @blueprint.post("/devices/<path:gateway>/<device_id>")
 def change(gateway: str, device_id: str) -> ResponseReturnValue:
     found = inputs.named_device(gateway, device_id)
+    if inputs.text("action") not in _DONE:
+        raise UserError(f"the action is one of {', '.join(_DONE)}")
     fields = {name: value for name in ("action", "name", "to", "port") if (value := inputs.text(name))}
     try:
         asked = msgspec.convert(fields | {"device": device_id}, DeviceRequest, strict=False)

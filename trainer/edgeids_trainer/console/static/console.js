@@ -33,6 +33,8 @@ document.addEventListener("keydown", (event) => {
   } else if (box && (event.key === "o" || (event.key === "Enter" && event.target === box))) {
     event.preventDefault();
     box.closest("tr").querySelector("a").click();
+  } else if (event.key === "Enter" && event.target.id === "all") {
+    event.preventDefault();
   } else if (event.key === "Escape") {
     clearSelection();
     document.activeElement.blur();
@@ -61,7 +63,6 @@ addEventListener("pageshow", ({ persisted }) => {
 });
 
 if (matchMedia("(max-width: 46rem)").matches) document.querySelector(".filters")?.removeAttribute("open");
-document.querySelector("header [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
 
 // A link from another site brings no cookie with it. A request from this page does, and finds any session.
 if (document.getElementById("sign-in")) {
