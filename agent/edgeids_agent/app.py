@@ -1,6 +1,5 @@
 """Builds an agent from its settings. This is the only place where its parts are wired together."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 
@@ -37,12 +36,9 @@ from edgeids_streams.runtime.allocator import share_and_keep_memory
 from edgeids_streams.runtime.problems import Problems, log
 from edgeids_streams.runtime.storage import claim
 
-THREAD_SWITCH_SECONDS = 0.001  # By default, an alert would wait 5 ms for the thread that sends it.
-
 
 def run_agent(settings: AgentSettings, stopping: Callable[[], bool]) -> None:
     share_and_keep_memory()
-    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     problems = Problems()
     with claim(settings.state_dir, "agent"):
         loop = _build(settings, problems)

@@ -2,12 +2,14 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Container, Iterator
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
+from edgeids_agent.detectors.interface import Arrived
 from edgeids_agent.flow_messages import FlowMessages
 from edgeids_agent.settings import AgentSettings
 from edgeids_agent.state.checkpoint import SavedState
@@ -26,13 +28,8 @@ from edgeids_streams.sinks.outputs import OutputSettings, open_outputs
 from edgeids_streams.sources import open_source
 from edgeids_streams.sources.source import SourceContext
 
+GATHER_SECONDS = 0.75  # Most of the second that an alert may take.
 _TO_STDOUT = OutputSettings(output=["-"])
-
-
-class Arrived(NamedTuple):
-    batch: AnyBatch
-    gateway: str
-    source: str  # Each of a gateway's sources has its own clock.
 
 
 class Connections:
@@ -44,7 +41,7 @@ class Connections:
         self.messages = FlowMessages(input_spec, log, problems)
         self._started = time.monotonic()
         self._last_message: float | None = None
-        self.inbox = Inbox()
+        self.inbox = Inbox(GATHER_SECONDS)
 
         context = SourceContext(settings.name, input_spec, self.inbox, problems)
         states = saved.value("sources", dict[str, bytes | None], {})
@@ -104,18 +101,18 @@ class Connections:
 
     def batches(self, deliveries: list[Delivery]) -> Iterator[Arrived]:
         """The deliveries from each of each gateway's sources, decoded together."""
-        arrived: dict[tuple[str, str], list[Any]] = {}
+        payloads: dict[str, list[bytes]] = defaultdict(list)
+        decoded: dict[tuple[str, str], list[Any]] = defaultdict(list)
         for delivery in deliveries:
             if delivery.channel == FLOWS and len(delivery.content):
                 gateway = delivery.name[:128] or self._settings.name
-                arrived.setdefault((gateway, delivery.source), []).append(delivery.content)
-        for (gateway, url), contents in arrived.items():
-            for kind, alike in groupby(contents, type):
-                parts = list(alike)
-                for batch in self.messages.decode(gateway, parts) if kind is bytes else [kind.join(parts)]:
-                    if kind is bytes:
-                        self._last_message = time.monotonic()
-                    yield Arrived(batch, gateway, self._source_name(url))
+                (decoded[gateway, delivery.source] if delivery.source else payloads[gateway]).append(delivery.content)
+        for (gateway, url), batches in decoded.items():
+            for batch_type, alike in groupby(batches, type):
+                yield Arrived(batch_type.join(list(alike)), gateway, self._source_name(url))
+        for arrived in self._from_brokers(self.messages.decode(payloads)):
+            self._last_message = time.monotonic()
+            yield arrived
         yield from self._from_brokers(self.messages.release(0 if self.inbox.closed else MAX_WAIT))
 
     def replayed(self) -> Iterator[Arrived]:

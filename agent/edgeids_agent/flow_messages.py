@@ -1,12 +1,13 @@
 """Decodes the messages on the flows topic, with a reader for each gateway, and logs their records against a crash."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from cachetools import LRUCache
 
 from edgeids_agent.state.input_log import InputLog
 from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.readers.reader import MAX_MESSAGE, AnyBatch, Reader, gathered
+from edgeids_streams.readers.shared_decoding import decode_together
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
@@ -22,13 +23,22 @@ class FlowMessages:
         self._readers: LRUCache[str, Reader] = LRUCache(MAX_READERS)
         self._holding: dict[str, Reader] = {}  # Those with one-way records that wait for their replies.
 
-    def decode(self, gateway: str, payloads: list[bytes]) -> Iterator[AnyBatch]:
+    def decode(self, messages: Mapping[str, list[bytes]]) -> Iterator[tuple[str, AnyBatch]]:
+        """Takes each gateway's messages, and gives each batch with its gateway."""
+        known = {self._readers[gateway]: payloads for gateway, payloads in messages.items() if gateway in self._readers}
+        shared = decode_together(known) if len(known) > 1 else {}
+        for gateway, payloads in messages.items():
+            reader = self._reader(gateway)
+            batches = reader.take_decoded(shared[reader]) if reader in shared else self._read(gateway, payloads)
+            yield from ((gateway, batch) for batch in self._assembled(gateway, self._logged(gateway, batches)))
+
+    def _read(self, gateway: str, payloads: list[bytes]) -> Iterator[AnyBatch]:
         if max(map(len, payloads)) > MAX_MESSAGE:
             self._problems.report(
                 BAD_RECORDS, f"a message from {gateway!r} is over the limit of {MAX_MESSAGE >> 20} MB"
             )
             payloads = [payload for payload in payloads if len(payload) <= MAX_MESSAGE]
-        return self._assembled(gateway, self._logged(gateway, self._reader(gateway).messages(payloads)))
+        return self._reader(gateway).messages(payloads)
 
     def release(self, waited: float) -> Iterator[tuple[str, AnyBatch]]:
         """What has waited that many seconds for its reply, with its gateway."""

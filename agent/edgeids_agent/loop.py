@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from edgeids_agent.announcer import Announcer
 from edgeids_agent.checkpointer import Checkpointer
 from edgeids_agent.connections import Connections
+from edgeids_agent.detectors.interface import BatchResult
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.housekeeping import Housekeeping
 from edgeids_agent.incidents.history import IncidentHistory
@@ -25,11 +26,9 @@ from edgeids_streams.protocol import resending
 from edgeids_streams.protocol.topics import LABELS, MODELS
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.inbox import Delivery
-from edgeids_streams.runtime.timers import Pace
 from edgeids_streams.runtime.watchdog import Watchdog
 
-MAX_WAIT_SECONDS = 0.5
-SMALL_STEP_RECORDS = 500  # A step with fewer is mostly fixed cost.
+MAX_WAIT_SECONDS = 1
 DRAIN_SECONDS = 3
 MAX_UNACKNOWLEDGED = 50_000
 
@@ -51,14 +50,13 @@ class Loop:
     activity: Activity
     status: StatusReporter
     metrics: Metrics
-    _pace: Pace = field(default_factory=Pace)
     _unacknowledged: deque[Callable[[], object]] = field(default_factory=lambda: deque(maxlen=MAX_UNACKNOWLEDGED))
 
     def run(self, stopping: Callable[[], bool]) -> None:
         watchdog = Watchdog()
-        for arrived in self.connections.replayed():
+        for arrived, result in self.pipeline.process_all(self.connections.replayed()):
             watchdog.feed()
-            self._detect(*arrived)
+            self._act_on(arrived.batch, result)
         self.announcer.announce(self.housekeeping.run())
         gc.freeze()  # Otherwise each full collection walks every imported module.
         try:
@@ -72,8 +70,8 @@ class Loop:
 
     def _step(self, deliveries: list[Delivery]) -> None:
         # 1. Score the records, and act on the trainer's messages. Alerts go into the spool.
-        for arrived in self.connections.batches(deliveries):
-            self._detect(*arrived)
+        for arrived, result in self.pipeline.process_all(self.connections.batches(deliveries)):
+            self._act_on(arrived.batch, result)
         for delivery in deliveries:
             if delivery.channel == MODELS:
                 self.learner.offer_model(delivery.content)
@@ -96,25 +94,18 @@ class Loop:
         self.status.publish_if_due()
         self.checkpointer.save_if_due()
 
-    def _detect(self, batch: Sized, gateway: str, source: str) -> None:
-        result = self.pipeline.process(batch, gateway, source)
+    def _act_on(self, batch: Sized, result: BatchResult) -> None:
         self.history.add(result.assigned)
         self.announcer.announce(result.events)
         if isinstance(batch, self.pipeline.main.takes):
-            self.health.gateways.hear(gateway)
+            self.health.gateways.hear(result.gateway)
             self.activity.add(result.scored[0])
         self.learner.observe(batch, result)
 
     def _timed_step(self, deliveries: list[Delivery]) -> None:
         began = time.monotonic()
-        cpu_before = time.thread_time()
-        records_before = self.activity.records
         self._step(deliveries)
         self.metrics.observe_step(time.monotonic() - began, had_input=bool(deliveries))
-        if deliveries:
-            is_small = self.activity.records - records_before < SMALL_STEP_RECORDS
-            overhead = time.thread_time() - cpu_before if is_small else 0
-            self.connections.inbox.linger(self._pace.rest(len(deliveries), overhead, began))
 
     def _stop(self) -> None:
         self.connections.stop_input()

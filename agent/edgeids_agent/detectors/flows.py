@@ -3,7 +3,9 @@
 import math
 import time
 import zlib
-from collections.abc import Collection
+from collections import deque
+from collections.abc import Collection, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -15,7 +17,7 @@ from edgeids_agent.detectors.evidence import Evidence
 from edgeids_agent.detectors.flagged import FlaggedFlows, flagged_flows
 from edgeids_agent.detectors.flow_findings import to_findings
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL
-from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext, ModelDetector
+from edgeids_agent.detectors.interface import Arrived, BatchResult, Detected, DetectorContext, ModelDetector
 from edgeids_agent.detectors.routing import route
 from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.devices.site import Site
@@ -24,7 +26,8 @@ from edgeids_agent.incidents.services import services_of
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models.features.clock import GatewayClock
 from edgeids_models.features.profile import set_profile_ages
-from edgeids_models.features.windows import Windows
+from edgeids_models.features.windows import Arrival, Windowed, Windows
+from edgeids_models.inference.scorer import Verdicts
 from edgeids_streams.records import addresses
 from edgeids_streams.records.class_names import class_numbers
 from edgeids_streams.records.flows import UDP, UNLABELLED, Flows
@@ -39,6 +42,7 @@ class FlowDetector(ModelDetector):
         super().__init__(context)
         self._windows = Windows(context.settings.window_bits)
         self._evidence = Evidence(context.settings.window_bits - 1)
+        self._prepared: deque[tuple[Windowed, Verdicts]] = deque()
         self._retries = BlockRetries()
         self._background = Background()
         self._small_tables = {"accused": self._retries.table} | self._background.tables
@@ -55,19 +59,26 @@ class FlowDetector(ModelDetector):
     def resume_clock(self, gateway: str) -> None:
         self._windows.clocks.setdefault(gateway, GatewayClock())
 
+    def prepare(self, arrivals: Sequence[Arrived]) -> None:
+        windowed = self._windows.update_many([Arrival(*arrived) for arrived in arrivals])
+        ends = list(accumulate(len(arrived.batch) for arrived in arrivals))
+        usages = [self.context.devices.site(arrived.gateway).usage for arrived in arrivals]
+        ages = [(usage.habit_age, usage.answered_age) for usage in usages if usage]
+        set_profile_ages(windowed.features, *map(np.concatenate, zip(*ages, strict=True)))
+        verdicts = self.scorer(windowed.features)
+        self._prepared = deque((windowed.take(rows), verdicts.take(rows)) for rows in map(slice, [0, *ends], ends))
+
     def detect(self, batch: Flows, earlier: BatchResult, clock_ms: int) -> Detected:
         gateway = earlier.gateway
-        windowed = self._windows.update(batch, gateway, earlier.source)
+        windowed, verdicts = self._prepared.popleft()
         features = windowed.features
         site = self.context.devices.site(gateway)
-        if site.usage:
-            set_profile_ages(features, site.usage.habit_age, site.usage.answered_age)
         self._report_on_state(gateway)
         scored = ScoredRows(
             gateway=gateway,
             scorer=self.scorer,
             features=features,
-            verdicts=self.scorer(features),
+            verdicts=verdicts,
             behaviour=np.zeros(len(batch), np.uint64),
             flows=batch,
         )

@@ -34,6 +34,12 @@ class DetectorContext:
     problems: Problems
 
 
+class Arrived(NamedTuple):
+    batch: Any
+    gateway: str
+    source: str  # Each of a gateway's sources has its own clock.
+
+
 class Detected(NamedTuple):
     findings: Sequence[Finding] = ()
     scored: ScoredRows | None = None  # From a detector that has a model.
@@ -103,6 +109,10 @@ class ModelDetector(Detector):
 
     def use_model(self, scorer: Scorer) -> None:
         self.scorer = scorer
+
+    def prepare(self, arrivals: Sequence[Arrived]) -> None:
+        """Comes before `detect` is called for each of these, so that their fixed costs can be shared."""
+        return
 
     def input_spec(self, chosen: InputSpec) -> InputSpec:
         """The user's choices about the input, with what the model needs of it."""

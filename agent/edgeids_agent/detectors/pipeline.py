@@ -1,11 +1,12 @@
 """Passes each batch through the detectors, and their findings to the incident tracker. It does no I/O."""
 
 import math
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 
-from edgeids_agent.detectors.interface import BatchResult, Detector, DetectorContext, ModelDetector
+from edgeids_agent.detectors.interface import Arrived, BatchResult, Detector, DetectorContext, ModelDetector
 from edgeids_agent.devices.descriptions import alert_details
 from edgeids_agent.devices.home_network import HomeNetwork
+from edgeids_agent.devices.site import Devices, Site
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.held_back import HeldBack
 from edgeids_agent.incidents.incident import Event, Incident
@@ -16,6 +17,27 @@ from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.alert import ALLOWED, CLOSED, REASSIGNED, RETRACTED, ExampleFlow
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
+
+MAX_JOINED_FLOWS = 2048
+
+
+def _joinable(arrivals: Iterable[Arrived], devices: Devices) -> Iterator[list[Arrived]]:
+    """Runs of flows from different sites. A site remembers only its latest batch, so none may come twice."""
+    run: dict[Site, Arrived] = {}
+    flows = 0
+    for arrived in arrivals:
+        site = devices.site(arrived.gateway)
+        if site in run or flows >= MAX_JOINED_FLOWS:
+            yield list(run.values())
+            run = {}
+            flows = 0
+        if isinstance(arrived.batch, Flows) and len(arrived.batch) < MAX_JOINED_FLOWS:
+            run[site] = arrived
+            flows += len(arrived.batch)
+        else:
+            yield [arrived]
+    if run:
+        yield list(run.values())
 
 
 class Pipeline:
@@ -49,14 +71,29 @@ class Pipeline:
 
     def process(self, batch: Sized, gateway: str = "", source: str = "") -> BatchResult:
         """Each of a gateway's sources has a clock of its own."""
-        self.batches += 1
-        result = BatchResult(gateway, source)
+        return next(self.process_all([Arrived(batch, gateway, source)]))[1]
+
+    def process_all(self, arrivals: Iterable[Arrived]) -> Iterator[tuple[Arrived, BatchResult]]:
+        """The same as one `process` after another. Small batches from several gateways are scored as one."""
+        for together in _joinable(arrivals, self.context.devices):
+            for arrived in together:
+                self._observe(arrived.batch, arrived.gateway)
+            if isinstance(together[0].batch, self.main.takes):
+                self.main.prepare(together)
+            for arrived in together:
+                yield arrived, self._detect(*arrived)
+
+    def _observe(self, batch: Sized, gateway: str) -> None:
         if isinstance(batch, Flows):
             if self._home:
                 self._home.observe(batch, gateway)
             self.context.devices.site(gateway).observe(batch, self.context.local)
         elif isinstance(batch, Names):
             self.context.devices.site(gateway).observe_names(batch, self.context.local)
+
+    def _detect(self, batch: Sized, gateway: str, source: str) -> BatchResult:
+        self.batches += 1
+        result = BatchResult(gateway, source)
         for detector in self.detectors:
             if not isinstance(batch, detector.takes):
                 continue

@@ -40,6 +40,9 @@ class Windowed(NamedTuple):
     pair_began: np.ndarray  # The start of the first flow since the pair's hour window was last empty.
     sweep_began: np.ndarray  # The same for the source, protocol and port.
 
+    def take(self, rows: slice) -> "Windowed":
+        return Windowed(self.features.take(rows), self.clock_ms[rows], self.pair_began[rows], self.sweep_began[rows])
+
 
 class Windows:
     def __init__(self, bits: int = DEFAULT_BITS) -> None:

@@ -35,7 +35,7 @@ class Verdicts:
     def join(cls, pieces: list["Verdicts"]) -> "Verdicts":
         return cls(*(np.concatenate([vars(piece)[name] for piece in pieces], axis=-1) for name in vars(pieces[0])))
 
-    def take(self, rows: np.ndarray) -> "Verdicts":
+    def take(self, rows: np.ndarray | slice) -> "Verdicts":
         return Verdicts(*(column[..., rows] for column in vars(self).values()))
 
 

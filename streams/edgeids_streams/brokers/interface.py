@@ -223,7 +223,7 @@ class Broker(ABC):
         if message is None:
             self._inbox.put(Delivery("", name, b"", done), 0)
             return False
-        self._inbox.put(Delivery(channel, name, message, done), len(message))
+        self._inbox.put(Delivery(channel, name, message, done), len(message), may_gather=channel == FLOWS)
         return True
 
     def _report(self, error: object) -> None:

@@ -15,7 +15,7 @@ from edgeids_streams.brokers.interface import Broker, BrokerSettings, Session, S
 from edgeids_streams.brokers.kafka_clients import Offsets, Producer, client_options
 from edgeids_streams.brokers.outgoing import Packet
 from edgeids_streams.protocol import parts
-from edgeids_streams.protocol.topics import LABELS, MODELS
+from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS
 from edgeids_streams.runtime.errors import DeliveryError, PermanentRefusal
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems
@@ -25,6 +25,7 @@ COMMIT_SECONDS = 1.0
 RETRY_SECONDS = 2.0
 CLOSE_SECONDS = 4
 FETCH_BYTES = 1 << 20
+GATHERED_BYTES = 1 << 19
 MAX_SHARED_NAMES = 10_000
 _PRODUCER = ""  # Stands beside the consumer groups among the clients that must be ready.
 
@@ -130,12 +131,16 @@ class KafkaBroker(Broker):
         routes = {self.settings.topic(wanted.channel, wanted.name or ""): wanted for wanted in subscriptions}
         # A partition that a waiting fetch left out is not read for this long, and each fetch costs an idle agent.
         wait_ms = 2000 if all(wanted.channel in (MODELS, LABELS) for wanted in subscriptions) else 500
+        gathers = bool(self._inbox.gather_seconds) and any(wanted.channel == FLOWS for wanted in subscriptions)
+        if gathers:  # The broker then holds each answer back for that long, unless it has much to send.
+            wait_ms = round(1000 * self._inbox.gather_seconds)
         connection = self.connections
         consumer = KafkaConsumer(
             group_id=group,
             enable_auto_commit=False,
             auto_offset_reset="earliest" if self._session.durable else "latest",
             fetch_max_bytes=FETCH_BYTES,
+            fetch_min_bytes=GATHERED_BYTES if gathers else 1,
             fetch_max_wait_ms=wait_ms,
             max_poll_records=4096,
             session_timeout_ms=10_000,
@@ -150,6 +155,7 @@ class KafkaBroker(Broker):
                     break
                 for partition, records in consumer.poll(timeout_ms=1000 + wait_ms).items():
                     self._deliver(routes[partition.topic], partition, records, offsets)
+                self._inbox.flush()
                 offsets.commit(COMMIT_SECONDS)
             offsets.commit(0)
         finally:

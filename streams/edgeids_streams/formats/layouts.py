@@ -61,6 +61,18 @@ class FlowLayout(Layout):
         if form.name_reader and isinstance(syntax, Shape):
             self.name_reader = form.name_reader()
         self.fallback: FlowLayout | None = None  # Read for as long as this layout's own records have not shown up.
+        # Layouts with the same likeness read any line alike. It is empty where a record's meaning rests on others.
+        self.likeness = ""
+        if not (form.read_start or (form.one_way and form.correct) or bound.keys() & {"nat_src", "nat_dst"}):
+            self.likeness = repr((form.name, form.event, bound, syntax if isinstance(syntax, Dialect) else "JSON"))
+
+    def only_flows(self, chunk: bytes) -> Records | None:
+        """A record for each line, or None if some line is anything else. It changes no state."""
+        columns = Columns(_cells(chunk, self._syntax), self._bound, self.form.fractional)
+        columns.cells.keep(select_flows(columns, self.form)[0])
+        records = read_records(columns, self.form, self._translation)
+        is_whole = len(records) == chunk.count(b"\n") and not columns.cells.faults_by_line()
+        return records if is_whole and not read_mac_claims(columns, records) else None
 
     def decode(self, chunk: bytes) -> Decoded:
         cells = _cells(chunk, self._syntax)

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from edgeids_streams.assembly.assembler import Assembly
 from edgeids_streams.formats.delimited_layouts import ZEEK_HEADER
+from edgeids_streams.formats.format import Format
 from edgeids_streams.formats.layouts import FlowLayout, Layout
 from edgeids_streams.formats.recognition import SAMPLE_LINES, find_envelope, recognise
 from edgeids_streams.formats.spec import InputSpec
@@ -107,6 +108,15 @@ class Reader:
         batches = self._messages(payloads)
         return gathered(batches) if self._assemble else batches
 
+    def expects(self, payloads: list[bytes]) -> bool:
+        """Whether these messages look like its last ones, and come in no envelope."""
+        return self._envelope is None and all(_signature(payload) == self._signature for payload in payloads)
+
+    def take_decoded(self, records: Records) -> Iterator[AnyBatch]:
+        """In place of `messages`, for records that `decode_together` has read."""
+        assert isinstance(self.layout, FlowLayout)
+        return self._as_exported(records, self.layout.form)
+
     def _layouts(self) -> set[Layout]:
         return {*filter(None, [self.layout]), *(layout for layout, _ in self._json_layouts.values())}
 
@@ -195,15 +205,18 @@ class Reader:
         if decoded.rows:
             self.records += len(decoded.rows)
             yield decoded.rows
-        if decoded.records and (form := decoded.form):
-            self.records += len(decoded.records)
-            if form.assembled:
-                yield decoded.records.flows()
-                return
-            record_type = OneWayRecords if form.one_way else InterimRecords if form.interim else Records
-            records = record_type(**vars(decoded.records))
-            if batch := self.assembly.take(records) if self._assemble else records:
-                yield batch
+        if decoded.records and decoded.form:
+            yield from self._as_exported(decoded.records, decoded.form)
+
+    def _as_exported(self, records: Records, form: Format) -> Iterator[AnyBatch]:
+        self.records += len(records)
+        if form.assembled:
+            yield records.flows()
+            return
+        record_type = OneWayRecords if form.one_way else InterimRecords if form.interim else Records
+        records = record_type(**vars(records))
+        if batch := self.assembly.take(records) if self._assemble else records:
+            yield batch
 
 
 def gathered(batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:

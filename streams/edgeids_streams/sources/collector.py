@@ -5,6 +5,7 @@ import math
 import select
 import socket
 import sys
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
@@ -25,9 +26,11 @@ MAX_DATAGRAM = 65535
 BATCH_BYTES = 1 << 19
 DATAGRAM_OVERHEAD = 64
 SOCKET_BYTES = 8 << 20
+IDLE_SECONDS = 0.5
 LOOPBACK = ("127.0.0.0/8", "::1")
 _SO_RCVBUFFORCE = 33  # With CAP_NET_ADMIN, sets a buffer larger than net.core.rmem_max.
 _SO_RXQ_OVFL = 40  # Has Linux say, with each datagram, how many it has dropped for want of room.
+_COUNTER_SPACE = socket.CMSG_SPACE(4)
 
 
 class ExporterList:
@@ -103,12 +106,12 @@ class Collector(Source):
             self._context.problems.report("capped_buffers", f"{self.url}: {capped}")
         with self._socket:
             while not self._stop.is_set():
-                select.select([self._socket], [], [], 0.5)
-                self._collect(MAX_WAIT)
-            self._collect(0)
+                has_datagrams = select.select([self._socket], [], [], IDLE_SECONDS)[0]
+                self._collect(MAX_WAIT, self._context.inbox.gather_seconds if has_datagrams else 0)
+            self._collect(0, 0)
 
-    def _collect(self, wait: float) -> None:
-        for address, (datagrams, ports) in self._receive().items():
+    def _collect(self, wait: float, gather_seconds: float) -> None:
+        for address, (datagrams, ports) in self._receive(gather_seconds).items():
             if sender := self._admit(address, len(datagrams)):
                 self._assemble(sender, sender.exporter.decode(datagrams, ports))
         for address, sender in self._senders.items():
@@ -127,18 +130,27 @@ class Collector(Source):
         if records:
             self._deliver(sender.assembly.add(records), sender.gateway, wait=False)
 
-    def _receive(self) -> dict[str, tuple[list[bytes], list[int]]]:
-        """The waiting datagrams and their source ports, by their sender's address."""
+    def _receive(self, seconds: float) -> dict[str, tuple[list[bytes], list[int]]]:
+        """The datagrams that come within that time, and their source ports, by their sender's address.
+
+        They are taken from the socket at once, since the kernel's buffer may be small.
+        """
         received: dict[str, tuple[list[bytes], list[int]]] = {}
         size = 0
         ancillary: list[tuple[int, int, bytes]] = []
-        with contextlib.suppress(BlockingIOError):
-            while size < BATCH_BYTES:
-                datagram, ancillary, _, sender = self._socket.recvmsg(MAX_DATAGRAM, socket.CMSG_SPACE(4))
-                datagrams, ports = received.setdefault(sender[0].removeprefix("::ffff:"), ([], []))
-                datagrams.append(datagram)
-                ports.append(sender[1])
-                size += len(datagram) + DATAGRAM_OVERHEAD
+        deadline = time.monotonic() + seconds
+        while size < BATCH_BYTES:
+            try:
+                datagram, ancillary, _, sender = self._socket.recvmsg(MAX_DATAGRAM, _COUNTER_SPACE)
+            except BlockingIOError:
+                if (left := deadline - time.monotonic()) <= 0:
+                    break
+                select.select([self._socket], [], [], left)
+                continue
+            datagrams, ports = received.setdefault(sender[0].removeprefix("::ffff:"), ([], []))
+            datagrams.append(datagram)
+            ports.append(sender[1])
+            size += len(datagram) + DATAGRAM_OVERHEAD
         if ancillary and (dropped := (int.from_bytes(ancillary[0][2], sys.byteorder) - self._overflowed) % 2**32):
             self._overflowed += dropped
             message = f"{self.url}: datagrams come faster than they are read"

@@ -1,5 +1,6 @@
 """Follows a growing log across rotation, truncation and restarts."""
 
+import math
 import os
 import time
 import zlib
@@ -21,7 +22,7 @@ from edgeids_streams.sources.rotation import HEAD_BYTES, MARK_BYTES, Position
 from edgeids_streams.sources.source import Source, SourceContext
 
 POLL_SECONDS = 0.1
-ROTATION_POLLS = 10  # A writer may add to the old file for a moment after it is renamed.
+ROTATION_SECONDS = 1  # A writer may add to the old file for a moment after it is renamed.
 LAYOUT_BYTES = 1 << 16  # Of a file's start, to learn its layout from.
 
 
@@ -72,19 +73,21 @@ class Follower(Source):
 
     def _follow(self, file: BinaryIO) -> bool:
         """Reads until the file is rewritten, or, returning True, to its end once the path names another."""
-        quiet_polls = 0
+        give_up_at = math.inf
         while not self._stop.is_set():
             data = os.pread(file.fileno(), LIVE_CHUNK_BYTES, self._offset)
             marked = self._last_bytes[-MARK_BYTES:]
             if os.pread(file.fileno(), len(marked), self._offset - len(marked)) != marked:
                 return False
             if data:
-                quiet_polls = 0
+                give_up_at = math.inf
                 self._feed(data, os.fstat(file.fileno()))
+                if len(data) < LIVE_CHUNK_BYTES:  # It has caught up, so the next lines may gather.
+                    self._wait()
                 continue
             if self._is_replaced(file):
-                quiet_polls += 1
-            if quiet_polls > ROTATION_POLLS:
+                give_up_at = min(give_up_at, time.monotonic() + ROTATION_SECONDS)
+            if time.monotonic() > give_up_at:
                 return True
             self._wait()
         return False
@@ -193,4 +196,4 @@ class Follower(Source):
 
     def _wait(self) -> None:
         self._release(MAX_WAIT)
-        self._stop.wait(POLL_SECONDS)
+        self._stop.wait(self._context.inbox.gather_seconds or POLL_SECONDS)

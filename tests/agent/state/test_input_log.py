@@ -16,6 +16,10 @@ REQUEST |= {"pr": "TCP", "flg": "...AP.SF", "ipkt": 5, "ibyt": 700}
 REPLY = REQUEST | {"sa": "10.0.0.1", "da": "10.0.0.2", "sp": 443, "dp": 40000, "ipkt": 7}
 
 
+def decode(messages, gateway, payload):
+    return [batch for _, batch in messages.decode({gateway: [payload]})]
+
+
 @pytest.fixture
 def start(tmp_path):
     logs = []
@@ -32,11 +36,11 @@ def start(tmp_path):
 
 def test_what_came_after_the_checkpoint_is_replayed_through_any_number_of_crashes(start):
     messages, _ = start()
-    list(messages.decode("north", [zeek_json(flows(3))]))
+    decode(messages, "north", zeek_json(flows(3)))
     messages.restart_log()
-    (first,) = messages.decode("north", [zeek_json(sweep())])
+    (first,) = decode(messages, "north", zeek_json(sweep()))
     messages, _ = start(checkpoints=1)
-    (second,) = messages.decode("south", [zeek_json(flows(9))])
+    (second,) = decode(messages, "south", zeek_json(flows(9)))
 
     _, replayed = start(checkpoints=1)
     assert [gateway for gateway, _ in replayed] == ["north", "south"]
@@ -45,18 +49,18 @@ def test_what_came_after_the_checkpoint_is_replayed_through_any_number_of_crashe
 
 def test_a_crash_just_after_a_checkpoint_replays_nothing(start):
     messages, _ = start()
-    list(messages.decode("north", [zeek_json(flows(3))]))
+    decode(messages, "north", zeek_json(flows(3)))
     assert start(checkpoints=1)[1] == []
 
 
 @pytest.mark.parametrize("checkpoints", [0, 1])
 def test_a_record_that_waits_for_its_reply_outlives_a_crash(start, checkpoints):
     messages, _ = start()
-    assert list(messages.decode("north", [csv_text([REQUEST]).encode()])) == []
+    assert decode(messages, "north", csv_text([REQUEST]).encode()) == []
     if checkpoints:
         messages.restart_log()
     messages, _ = start(checkpoints)
-    (paired,) = messages.decode("north", [csv_text([REPLY]).encode()])
+    (paired,) = decode(messages, "north", csv_text([REPLY]).encode())
     assert (paired.src_packets.tolist(), paired.dst_packets.tolist()) == ([5], [7])
 
 
@@ -78,5 +82,5 @@ def test_a_half_written_entry_costs_only_itself(start, tmp_path):
 def test_a_disk_that_fails_is_reported_and_stops_nothing(tmp_path):
     problems = Problems()
     messages = FlowMessages(InputSpec("flows"), InputLog(tmp_path / "missing" / "input.log", 0, problems), problems)
-    assert sum(map(len, messages.decode("north", [zeek_json(flows(3))]))) == 3
+    assert sum(map(len, decode(messages, "north", zeek_json(flows(3))))) == 3
     assert problems.counts["disk_errors"] == 1
