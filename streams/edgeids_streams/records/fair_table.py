@@ -134,7 +134,7 @@ class FairTable(HashTable):
         seen = self["seen"]
         latest = np.zeros(int(gateway.max()) + 1, seen.dtype)
         np.maximum.at(latest, gateway, seen)
-        return np.minimum(latest.take(gateway) - seen, (1 << int(_AGE_BITS)) - 1).astype(np.uint64)
+        return np.minimum(latest[gateway] - seen, (1 << int(_AGE_BITS)) - 1).astype(np.uint64)
 
     def _has_outlived(self, inherited: HashTable) -> bool:
         return bool(len(self)) and int(self["seen"].max()) > int(inherited["seen"].max()) + INHERITED_SECONDS
