@@ -1,6 +1,5 @@
-"""A running agent, on real brokers: throughput by its CPU time, latency, memory and idleness."""
+"""A running agent, on real brokers: throughput by its CPU time, and memory."""
 
-import json
 import sys
 import time
 from contextlib import contextmanager
@@ -8,16 +7,14 @@ from functools import cache
 from itertools import islice
 from urllib.request import ProxyHandler, build_opener
 
-import numpy as np
-
 from benchmarks.measuring import cpu_seconds, peak_mb, row, written_mb
 from benchmarks.workload import CACHE
 from edgeids_trainer.keys import signing_key
-from tests.builders import START, pipeline, sweep, unanswered, zeek_json
+from tests.builders import START, unanswered, zeek_json
 from tests.services.brokers import Bus, Kafka, Mosquitto
 from tests.services.processes import ROOT, Process, free_port, run, until
 
-_BARE = """import sys, time
+BARE_CLIENT = """import sys, time
 url, topic, wanted = sys.argv[1], sys.argv[2], int(sys.argv[3])
 count, port = 0, int(url.rpartition(":")[2])
 def one(*_):
@@ -130,7 +127,7 @@ def brokers(load, folder):
             bus = Bus(server)
             publish(bus, lines[:1] * (kind is Kafka))
             bare = Process(
-                [sys.executable, "-c", _BARE, server.url, bus.settings.topic("flows", bus.name), single],
+                [sys.executable, "-c", BARE_CLIENT, server.url, bus.settings.topic("flows", bus.name), single],
                 folder / "bare.log",
             ).says("ready")
             publish(bus, lines[:single], 2000)
@@ -145,48 +142,6 @@ def brokers(load, folder):
                     f"{rate / library:.0%} of the bare client's {library:,.0f}",
                     f"{peak_mb(agent.pid):.0f}",
                 )
-
-
-def latency(load, folder):
-    """Two hundred scans among real flows, one flow a message, at 1,000 a second."""
-    background = load(100_000).read_bytes().splitlines()[50_000:]
-    deciding = int(pipeline().process(sweep()).assigned[0][1].rows[0])
-    row("Broker", "Median ms", "p99 ms", "Alerts timed", "CPU", "Idle CPU")
-    for kind in (Mosquitto, Kafka):
-        with serving(kind, folder) as server, Agent(folder, Bus(server)) as agent:
-            watcher, writer, sent, heard = agent.bus.watch("alerts"), agent.bus.client().ready(), {}, {}
-            writer.send("flows", agent.bus.name, b"\n".join(background[:2000]))
-            time.sleep(2)
-            script = background[2000:22_000]
-            for scan in range(200):
-                start = json.loads(script[scan * 100])["ts"]
-                script[scan * 100 : scan * 100 + deciding + 4] = zeek_json(
-                    sweep(f"192.168.200.{scan + 1}", deciding + 4, start=start)
-                ).splitlines()
-            began, used = time.perf_counter(), cpu_seconds(agent.pid)
-            for at, line in enumerate(script):
-                while (wait := began + at / 1000 - time.perf_counter()) > 0:
-                    heard |= {one.content: time.perf_counter() for one in watcher.inbox.take(wait)}
-                record = json.loads(line)
-                sent[record["id.orig_h"], record["id.resp_h"]] = time.perf_counter()
-                writer.broker.publish("flows", agent.bus.name, line)
-            share = (cpu_seconds(agent.pid) - used) / (time.perf_counter() - began)
-            alerts = [(json.loads(body), when) for body, when in heard.items()]
-            delays = [
-                1000 * (when - sent[one["src_ip"], one["dest_ip"]])
-                for one, when in alerts
-                if one["src_ip"].startswith("192.168.200.") and one["alert"]["rev"] == 1
-            ]
-            time.sleep(8)
-            used = cpu_seconds(agent.pid)
-            time.sleep(10)
-            row(
-                kind.__name__,
-                *(f"{one:.1f}" for one in np.percentile(delays, [50, 99])),
-                len(delays),
-                f"{share:.0%}",
-                f"{(cpu_seconds(agent.pid) - used) / 10:.2%}",
-            )
 
 
 def memory(_, folder):

@@ -13,7 +13,7 @@ from pathlib import Path
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-from benchmarks import blocking, conventional, live, trainer, workload
+from benchmarks import blocking, conventional, live, trainer, trickle, workload
 from benchmarks.measuring import best, row, whole
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
@@ -120,7 +120,9 @@ PARTS = [
     readers,
     commands,
     live.brokers,
-    live.latency,
+    trickle.trickle,
+    trickle.gateways,
+    trickle.latency,
     live.memory,
     blocking.blocking,
     blocking.holding,
