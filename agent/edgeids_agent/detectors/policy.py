@@ -1,6 +1,6 @@
 """Reports breaches of the operator's own rules: `deny RULE`, and `only RULE` for "only these hosts may"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from edgeids_agent.detectors.interface import BatchResult, Detected, Detector, D
 from edgeids_agent.devices.conversations import is_reversed
 from edgeids_agent.devices.device import HOUR, Service
 from edgeids_agent.devices.directory import address_hashes
+from edgeids_agent.devices.site import Site
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.rule_list import RuleList
@@ -48,6 +49,7 @@ class PolicyDetector(Detector):
         super().__init__(context)
         self._list = RuleList("policy", PolicyRule.parse, context.settings.rule, context.settings.rule_file)
         self._allowance = Allowance(HOUR)
+        self._warned: set[tuple[str, str]] = set()
 
     def set_group_rules(self, rules: list[PolicyRule]) -> None:
         self._list.set_group_rules(rules)
@@ -77,6 +79,9 @@ class PolicyDetector(Detector):
         )
         findings = []
         for policy in rules:
+            if self._lacks_a_device(policy, site) and policy.is_only:
+                # The offender may be the very device that is meant, so it must not be blocked.
+                policy = replace(policy, severity=max(policy.severity, Severity.MEDIUM))
             if policy.is_only:
                 breaches = policy.rule.matches_target(traffic, counts & ~permitted)
             else:
@@ -84,6 +89,15 @@ class PolicyDetector(Detector):
             if breaches.any():
                 findings += self._findings(seen, policy, np.flatnonzero(breaches), traffic, backwards)
         return Detected(findings)
+
+    def _lacks_a_device(self, policy: PolicyRule, site: Site) -> bool:
+        unknown = [name for name in policy.rule.device_names if not site.directory.called(name)]
+        for name in unknown:
+            if (policy.text, name) not in self._warned:
+                self._warned.add((policy.text, name))
+                message = f"no device is called {name!r} yet, so that part of the rule `{policy.text}` matches nothing"
+                self.context.problems.report("unknown_names_in_rules", message)
+        return bool(unknown)
 
     def _findings(
         self, seen: SiteBatch, policy: PolicyRule, rows: np.ndarray, traffic: Traffic, backwards: np.ndarray

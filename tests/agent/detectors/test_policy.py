@@ -62,6 +62,12 @@ def test_claiming_a_permitted_devices_dhcp_name_gains_nothing():
     assert breaches(plant.play(event(src=STRANGER, dst=PLC, dport=502, after=60))) == {(STRANGER, PLC)}
 
 
+def test_a_name_that_no_device_has_is_reported_and_gets_nobody_blocked():
+    plant = with_rules(f"only hmi to={PLC} port=502")
+    assert {alert.severity for alert in plant.play(TRAFFIC)} == {Severity.MEDIUM}
+    assert "no device is called 'hmi'" in plant.pipeline.context.problems.first["unknown_names_in_rules"]
+
+
 def test_the_allow_list_wins():
     assert with_rules(ONLY_THE_HMI, allow=["cam class=policy"]).play(TRAFFIC) == []
 
