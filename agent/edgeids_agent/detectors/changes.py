@@ -1,6 +1,7 @@
 """What a service that is no habit means: which change it is, how severe, and how to say it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,6 +59,11 @@ class Change:
             return "server-turned-client"
         is_known = any(habit.destination == self.service.destination for habit in habits)
         return "new-service" if is_known else "new-destination"
+
+    def is_probe_of(self, scans: Iterable[ExampleFlow]) -> bool:
+        """Whether it is only a failed probe of one of these scans. A probe that was answered is news."""
+        own = (scan for scan in scans if scan.src == self.flow.src)
+        return not self.is_answered and any(self.flow.dport == scan.dport or self.flow.dst == scan.dst for scan in own)
 
     def severity(self) -> Severity | None:
         """Before any further evidence. None if it is no news of this device."""

@@ -20,7 +20,7 @@ from edgeids_agent.devices.volumes import Upload
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.state.checkpoint import SavedState
-from edgeids_streams.protocol.alert import Severity
+from edgeids_streams.protocol.alert import ExampleFlow, Severity
 from edgeids_streams.records.flows import Flows
 
 # A device's further changes within the hour are summed up in one incident.
@@ -53,9 +53,12 @@ class DeviationDetector(Detector):
 
         findings = []
         changed = self._changed_services(seen)
+        scans = _scans_in(earlier)
         for place in np.argsort(changed.rows[changed.firsts]).tolist():
             conversations = changed.rows[changed.firsts[place] : changed.lasts[place] + 1]
             row = int(changed.distinct[place])
+            if scans and self._change(seen, int(conversations[0])).is_probe_of(scans):
+                continue
             findings += self._on_change(seen, conversations, uploads.pop(row, None), row in calling_home)
         return Detected(findings + [self._on_upload(seen, upload) for upload in uploads.values()])
 
@@ -210,6 +213,12 @@ class DeviationDetector(Detector):
 
     def restore(self, state: SavedState) -> None:
         self._waiting.by_key = {waiting.key: waiting for waiting in state.value("waiting_changes", list[Waiting], [])}
+
+
+def _scans_in(result: BatchResult) -> set[ExampleFlow]:
+    """A flow of each scan that is being reported."""
+    scans = (incident for incident, _ in result.assigned if incident.class_name == "scan")
+    return {incident.flow for incident in scans if incident.flow and incident.severity <= Severity.MEDIUM}
 
 
 def _raise_to_high(findings: list[Finding], evidence: str) -> None:

@@ -6,7 +6,7 @@ from edgeids_agent.devices.device import DAY, HOUR
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import UDP, State
 from edgeids_streams.records.names import Names
-from tests.builders import START, flows, together
+from tests.builders import START, flows, sweep, together
 from tests.plant import (
     CAMERA,
     CLOUD,
@@ -108,6 +108,13 @@ def test_nothing_is_reported_while_a_device_learns():
 def test_a_device_that_scans_raises_a_bounded_number_of_incidents():
     targets = [f"203.0.{number // 250}.{number % 250 + 1}" for number in range(2000)]
     assert 0 < len(Plant().play(event(2000, gap=0.1, dst=targets, dport=23))) <= 10
+
+
+def test_a_reported_scan_is_not_reported_again_probe_by_probe():
+    traffic = together(sweep(CAMERA, start=NOW), event(dport=4444, dst_packets=0, state=State.UNANSWERED))
+    alerts = Plant(scorer=None, detectors=DETECTORS).play(traffic)
+    assert [alert.class_name for alert in alerts if alert.flow.dport == 23] == ["scan"]
+    assert ELSEWHERE in {alert.dest_ip for alert in alerts}
 
 
 def cameras(count):
