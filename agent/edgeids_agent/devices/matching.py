@@ -25,6 +25,14 @@ def _keys(device: np.ndarray, other: np.ndarray, rest: np.ndarray) -> np.ndarray
     return pair & ~_SERVICE_BITS | rest
 
 
+def _ranks(groups: np.ndarray, priorities: np.ndarray) -> np.ndarray:
+    """Each row's place within its group, with the lowest priority first."""
+    order = np.lexsort((priorities, groups))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order)) - groups[order].searchsorted(groups[order])
+    return ranks
+
+
 class Matcher:
     def __init__(self, directory: Directory, profiles: Profiles) -> None:
         self._directory = directory
@@ -60,9 +68,9 @@ class Matcher:
         rows = rows[np.sort(np.unique(keys[rows], return_index=True)[1])]
         answered = talk.answered[rows]
         group = ((talk.start[rows] // PERIOD).astype(np.int64) << 17) | device[rows] << 1 | answered
-        order = group.argsort(kind="stable")
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(rows)) - group[order].searchsorted(group[order])
+        # Ports take turns, so that a bot's sweep does not crowd out its call home.
+        turn = _ranks(group << 16 | talk.port[rows], np.arange(len(rows)))
+        rank = _ranks(group, turn)
         allowance = np.where(answered, MAX_ANSWERED, MAX_UNANSWERED)
         allowance[self._directory.table.general_purpose[device[rows]]] = MAX_GENERAL_PURPOSE
         return np.asarray(rows[rank < allowance])

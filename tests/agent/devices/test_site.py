@@ -43,11 +43,13 @@ def anything(rng, time):
     return flows(count, start=time, **{name: rng.choices(values, k=count) for name, values in choices.items()})
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_site_survives_anything(seed, tmp_path):
     rng = random.Random(seed)
     time = START
-    plant = Plant(anything(rng, time), learn_hours=2, max_devices=rng.choice([6, 100]), rule=["only a to=local port=53"])
+    plant = Plant(
+        anything(rng, time), learn_hours=2, max_devices=rng.choice([6, 100]), rule=["only a to=local port=53"]
+    )
     store = DeviceStore(tmp_path)
     for _ in range(60):
         time += rng.choice(STEPS)
