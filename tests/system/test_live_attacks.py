@@ -11,12 +11,11 @@ import time
 import pytest
 
 from tests.services.gateway import GATEWAY, OUTSIDE, PLC, GatewayLab, agent_command, alerts_in, inside
-from tests.services.network import ATTACKER, BYSTANDER, VICTIM
+from tests.services.network import ATTACKER, BYSTANDER
 from tests.services.processes import need, until
 
 SENSOR = ATTACKER
-CAMERA = BYSTANDER
-HMI = VICTIM
+CAMERA = BYSTANDER  # The third host, `victim`, is the HMI.
 NEW_SERVER = "198.18.0.4"
 TUNNEL_DOMAIN = "t.quietpipe.net"
 TUNNEL_END = "10.99.0.1"
@@ -100,4 +99,4 @@ def test_a_tunnel_a_loop_to_a_new_name_and_a_modbus_read_from_the_wrong_host_are
     }
     until(lambda: named(tmp_path) >= expected, 90, lambda: (named(tmp_path), agent.log))
     assert agent.stop() == 0
-    assert {host for _, host, _ in named(tmp_path)} & {CAMERA, SENSOR, HMI, PLC} == {CAMERA, SENSOR}
+    assert {host for _, host, _ in named(tmp_path)} == {CAMERA, SENSOR}
