@@ -16,6 +16,7 @@ from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import address_key, mix
 
 MAX_CONVERSATIONS = 10_000
+_COUNTED_HOSTS = 64
 _TCP_HEADERS = 52  # With timestamps, over IPv4.
 _IPV6_EXTRA = 20
 _HELD_STEP = 4  # A held connection is scored again when it has lasted so many times as long.
@@ -73,6 +74,10 @@ def watched(flows: Flows, local: Networks) -> Flows:
     return flows[~to_local | (local.holds(flows.src) & _WATCHED_NEARBY[flows.dport])]
 
 
+def service_keys(flows: Flows) -> np.ndarray:
+    return mix(address_key("", flows.dst), flows.dport.astype(np.uint64))
+
+
 def unpack(checkpoints: list[Checkpoint]) -> Connections:
     padding = _NO_CONNECTION * WINDOW
     packed = b"".join((padding + checkpoint.history)[-_HISTORY_BYTES:] for checkpoint in checkpoints)
@@ -101,13 +106,17 @@ class Conversations:
         self.cache: FairCache[Host, int, Conversation] = FairCache(MAX_CONVERSATIONS)
 
     def add(self, flows: Flows, gateway: str) -> Progress:
-        keys = mix(address_key("", flows.dst), flows.src[:, 0], flows.src[:, 1], flows.dport.astype(np.uint64))
+        keys = service_keys(flows)
         records = _packed(flows)
         progress = Progress([], [])
         self._add_new(flows, gateway, keys, records, progress)
         self._add_held(flows, gateway, keys, records, progress)
         progress.checkpoints.sort(key=lambda checkpoint: checkpoint.row)
         return progress
+
+    def clients_of(self, gateway: str, service_key: int) -> int:
+        """How many of the hosts that were last active have a conversation with this service."""
+        return sum(owner[0] == gateway for owner in self.cache.owners_of(service_key, _COUNTED_HOSTS))
 
     def _find(self, host: Host, key: int, start: float) -> Conversation:
         return self.cache.get(host, key) or self.cache.add(host, key, Conversation(start))
@@ -118,15 +127,16 @@ class Conversations:
         rows = np.flatnonzero(~flows.continued & (flows.state != State.PARTIAL.value))
         if not len(rows):
             return
-        rows = rows[keys[rows].argsort(kind="stable")]
-        ordered_keys = keys[rows]
+        conversation_keys = mix(keys, flows.src[:, 0], flows.src[:, 1])
+        rows = rows[conversation_keys[rows].argsort(kind="stable")]
+        ordered_keys = conversation_keys[rows]
         begins = np.flatnonzero(np.concatenate([[True], ordered_keys[1:] != ordered_keys[:-1]]))
         first_rows = rows[begins]
         packed = records[rows].tobytes()
         size = _CONNECTION.itemsize
         groups = zip(
             addresses.packed(flows.src[first_rows]),
-            ordered_keys[begins].tolist(),
+            keys[first_rows].tolist(),
             flows.start[first_rows].tolist(),
             begins.tolist(),
             [*begins[1:].tolist(), len(rows)],
