@@ -12,6 +12,7 @@ from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import mix
 
 MIN_UPLOAD_BYTES = 5e6  # In an hour.
+MIN_HABIT_UPLOAD_BYTES = 20e6  # A camera that saw nothing while it learnt will still send clips to its cloud.
 UPLOAD_FACTOR = 20  # Times its busiest hour while it learnt.
 FAILURES_TO_LOSE = 3
 WIDENED_FAILURES_TO_LOSE = 12  # "Any address" stands for many servers, of which one may be down.
@@ -112,7 +113,9 @@ def _uploads(
     table.peak_sent_in_an_hour[services] = np.maximum(table.peak_sent_in_an_hour[services], learnt_peak)
 
     large = np.flatnonzero(is_settled & (this_hour > MIN_UPLOAD_BYTES))
-    large = large[this_hour[large] > UPLOAD_FACTOR * table.peak_sent_in_an_hour[used.numbers[large]]]
+    rows = used.numbers[large]
+    least = np.where(table.standing[rows] == Standing.HABIT, MIN_HABIT_UPLOAD_BYTES, MIN_UPLOAD_BYTES)
+    large = large[this_hour[large] > np.maximum(UPLOAD_FACTOR * table.peak_sent_in_an_hour[rows], least)]
     if not len(large):
         return []
     large = large[np.lexsort((-this_hour[large], used.numbers[large]))]

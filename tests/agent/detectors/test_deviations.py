@@ -79,13 +79,14 @@ def test_a_name_that_does_not_exist_just_before_makes_it_high():
     "batches",
     [
         [lookup("eu.example.com", ELSEWHERE), event()],
+        [event(dst=CLOUD, src_bytes=1e7)],
         [event(dport=123, **SMALL_UDP)],
         [event(src=ELSEWHERE, dst=CAMERA, sport=123, dport=123, **SMALL_UDP)],
         [event(dst="192.168.7.2", sport=68, dport=67, **SMALL_UDP)],
         [event(dst="239.255.255.250", dport=1900, **SMALL_UDP | {"dst_packets": 0})],
         [event(src=ELSEWHERE, dst=CAMERA, dport=23, dst_packets=1, state=State.REFUSED)],
     ],
-    ids=["cloud moves", "time pool", "lone time reply", "DHCP renewal", "discovery", "refused probe"],
+    ids=["cloud moves", "a clip", "time pool", "lone time reply", "DHCP renewal", "discovery", "refused probe"],
 )
 def test_upkeep_is_no_news(batches):
     assert Plant().play(*batches) == []
