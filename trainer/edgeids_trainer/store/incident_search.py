@@ -23,7 +23,7 @@ STATES = {
     "all": "1",
 }
 MIN_TIMELINE_SECONDS = 3600
-_ORDER = f"iif({IS_ONGOING}, severity, 9), seen DESC, rowid"
+_ORDER = f"iif({IS_ONGOING}, severity, 9), seen DESC, id"  # As the index incidents_to_list has it.
 _EXPORT_CHUNK = 2000
 
 

@@ -55,7 +55,8 @@ def reconsider_acknowledgement(store: Store, alert: Alert) -> None:
         return
     stored = store.value("SELECT acknowledged_as FROM incidents WHERE id = ?", alert.alert_id)
     if stored is None:  # Format 1 did not record what was acknowledged.
-        acknowledge(store, alert.alert_id)
+        if alert.state != CLOSED:
+            unacknowledge(store, alert.alert_id, "it went on")
     elif why := _what_is_new(msgspec.json.decode(stored, type=_Acknowledged), _Acknowledged.of(alert)):
         unacknowledge(store, alert.alert_id, why)
 

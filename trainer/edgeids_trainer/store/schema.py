@@ -85,6 +85,11 @@ CREATE INDEX incidents_by_host ON incidents (host, gateway);
 CREATE INDEX incidents_by_mac ON incidents (mac) WHERE mac != '';
 CREATE INDEX incidents_by_class ON incidents (class);
 CREATE INDEX incidents_by_traffic ON incidents (seen);
+-- In the order of the list of incidents, and with all that its filters read.
+CREATE INDEX incidents_to_list ON incidents (
+    iif(state IN ('open', 'update'), severity, 9), seen DESC, id, severity, state, verdict, acknowledged,
+    snoozed_until, class, gateway, agent, addresses, host, mac, device, domain
+);
 CREATE TABLE forgotten_agents (name TEXT PRIMARY KEY, status_time REAL);
 CREATE TABLE sessions (digest TEXT PRIMARY KEY, expires REAL, message BLOB);
 CREATE TABLE devices (
