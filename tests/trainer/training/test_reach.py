@@ -16,11 +16,10 @@ def mqtt(host):
 
 
 def beacon(host=SENSOR, port=443, dst="203.0.113.99"):
-    """So irregular that the built-in model lets it pass."""
+    """So slow, and so like a sensor's uploads, that the flow model lets it pass."""
     rng = np.random.default_rng(0)
     sizes = {"src_packets": 9, "dst_packets": 7, "src_bytes": rng.integers(3000, 5000, 60), "dst_bytes": 700}
-    start = START + 3000 + rng.uniform(60, 400, 60).cumsum()
-    return flows(60, gap=0, start=start, src=host, dst=dst, dport=port, **sizes)
+    return flows(60, gap=200, start=START + 3000 + 20 * rng.random(60), src=host, dst=dst, dport=port, **sizes)
 
 
 def test_a_false_alarm_cures_other_devices_for_the_same_behaviour_and_service_only(fleet):

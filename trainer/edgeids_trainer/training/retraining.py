@@ -158,7 +158,22 @@ def _flow_groups(
         moved = _on_other_ports(LabelledRows.join(*false_alarms_of_one_service).quantized, code, rng)
         uncorrected = ~np.isin(_codes(moved, code), _codes(taught.quantized, code))
         groups.append(_rehearsed(teacher, moved[:, uncorrected], 0.1))
+    if len(undisputed := _undisputed_attacks(teacher, kit, corrections)):
+        groups.append(_taught(teacher, undisputed, 0.05))
     return taught, [*groups, _taught(teacher, taught, 0.1)]
+
+
+def _undisputed_attacks(teacher: Scorer, kit: Kit, corrections: list[LabelledRows]) -> LabelledRows:
+    """The kit's real attacks, to be taught again: some lie so near the threshold that any training tips them over.
+
+    The classes that false alarms were flagged as are left out, so that the gate can see whether a label reached those.
+    """
+    if not len(kit.known):
+        return kit.known
+    rows = LabelledRows.join(*corrections)
+    disputed = teacher.predict(rows.quantized).label[rows.label == 0]
+    detected = teacher.predict(kit.known.quantized).label > 0
+    return kit.known[detected & ~np.isin(kit.known.label, disputed)]
 
 
 def _variants(
