@@ -12,11 +12,10 @@ from tests.services.brokers import Kafka, Mosquitto
 from tests.services.deployment import Deployment, OpenAccess, ShippedAcl
 
 LONG = bool(os.environ.get("EDGEIDS_LONG_TESTS"))
-GATEWAYS = 10 if LONG else 2
 
 
-def go_through_the_loop(access, folder, spawn):
-    fleet = Deployment(access, folder, spawn, GATEWAYS, "--trial-seconds", "1")
+def go_through_the_loop(access, folder, spawn, gateways):
+    fleet = Deployment(access, folder, spawn, gateways, "--trial-seconds", "1")
     first, second = fleet.gateways[:2]
     for gateway in fleet.gateways:
         gateway.alert_on(SCANNER, together(ordinary(), sweep(start=START + 500)))
@@ -51,11 +50,11 @@ def test_under_the_shipped_acl(broker, tmp_path, spawn):
         pytest.skip("Kafka's own tools take minutes to make the accounts; set EDGEIDS_LONG_TESTS")
     server = Kafka(tmp_path) if broker == "kafka" else Mosquitto(tmp_path, guarded=True)
     try:
-        go_through_the_loop(ShippedAcl(server, tmp_path), tmp_path, spawn)
+        go_through_the_loop(ShippedAcl(server, tmp_path), tmp_path, spawn, 10 if LONG and broker != "kafka" else 2)
     finally:
         server.kill()
 
 
 @on_kafka
 def test_on_kafka(bus, tmp_path, spawn):
-    go_through_the_loop(OpenAccess(bus), tmp_path, spawn)
+    go_through_the_loop(OpenAccess(bus), tmp_path, spawn, 10 if LONG else 2)

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import shutil
 import signal
 import sys
@@ -21,7 +20,8 @@ from edgeids_streams.brokers.access import check_agent_access, check_connection
 from edgeids_streams.brokers.interface import BrokerSettings, Subscription
 from edgeids_streams.runtime.errors import UserError
 from tests.builders import SCANNER, sweep, zeek_json
-from tests.services.brokers import PASSWORD, Bus, Mosquitto, certificates, java
+from tests.services.brokers import PASSWORD, Bus, Mosquitto, certificates
+from tests.services.deployment import kafka_script
 from tests.services.processes import EDGEIDS, ROOT, edgeids, free_port, lacking, need, run, until
 
 CONFIG = ROOT / "edge_config"
@@ -195,18 +195,7 @@ def test_compose_gives_each_program_private_files_that_it_can_read(spawn):
 
 @pytest.fixture
 def kafka_sh(kafka, tmp_path):
-    """Kafka's own scripts only start these classes."""
-    tools = {"topics": "org.apache.kafka.tools.TopicCommand", "acls": "org.apache.kafka.tools.AclCommand"}
-    tools["configs"] = "kafka.admin.ConfigCommand"
-    (tmp_path / "bin").mkdir()
-    for tool, main in tools.items():
-        script = tmp_path / f"bin/kafka-{tool}.sh"
-        script.write_text(f'#!/bin/sh\nexec {shlex.join(java("kafka"))} {main} "$@"\n')
-        script.chmod(0o755)
-    (tmp_path / "admin.properties").touch()
-    variables = {"BOOTSTRAP": f"127.0.0.1:{kafka.port}", "ADMIN": "admin.properties"}
-    variables["PATH"] = f"{tmp_path}/bin:{os.environ['PATH']}"
-    return lambda *words: run("sh", CONFIG / "kafka.sh", *words, env=os.environ | variables, cwd=tmp_path)
+    return kafka_script(kafka, tmp_path)
 
 
 def test_kafka_sh_makes_a_centre_and_a_gateway_that_work_and_removes_the_gateway(kafka, kafka_sh, spawn, tmp_path):
