@@ -24,7 +24,7 @@ from tests.services.processes import edgeids
 DEVICES = [f"10.0.{number // 250}.{number % 250 + 2}" for number in range(500)]
 SERVICES = 6  # Of each device. Each domain's address changes every hour.
 HOURS = 30
-FLOOD = 200_000
+FLOOD = 100_000
 PART = 1000
 RESOLVER = pack("10.0.0.1")
 

@@ -1,5 +1,6 @@
 """Finds ARP sweeps and spoofing. It keeps its own short memory of claims, since the directory ignores doubtful ones."""
 
+import math
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -53,6 +54,7 @@ class _Link:
     addresses: LRUCache[bytes, _Address] = field(default_factory=lambda: LRUCache(2048))
     senders: LRUCache[str, _Sender] = field(default_factory=lambda: LRUCache(256))
     asked_at: LRUCache[bytes, float] = field(default_factory=lambda: LRUCache(512))
+    routing_since: LRUCache[str, float] = field(default_factory=lambda: LRUCache(256))  # By MAC.
 
 
 class ArpDetector(Detector):
@@ -108,6 +110,8 @@ class _Watch:
     def on_claim(self, claim: AddressClaim) -> None:
         if claim.origin in ("dhcp", "lease"):
             self._link.addresses[claim.address] = _Address(owner=claim.mac, latest=claim.mac)
+        elif claim.mac in self._site.directory.routers and claim.address not in self._site.directory.by_address:
+            self._link.routing_since.setdefault(claim.mac, claim.time)
 
     def on_message(self, message: ArpMessage) -> None:
         link = self._link
@@ -175,8 +179,9 @@ class _Watch:
         if not unasked or sender.address in (b"", unasked.sender):
             return
         directory = self._site.directory
-        routers = [mac for mac in directory.routers if mac not in directory.by_mac]
-        if routers and unasked.sender_mac not in directory.routers:
+        # A spoofer that succeeds goes on to forward as a router does, so only those from before its reply count.
+        routers = {mac for mac in directory.routers if self._link.routing_since.get(mac, -math.inf) < unasked.time}
+        if unasked.sender_mac not in routers and any(mac not in directory.by_mac for mac in routers):
             reason = (
                 f"{unasked.sender_mac}, which has {addresses.unpack(sender.address)}, told a host unasked that it "
                 f"also has {addresses.unpack(unasked.sender)}"

@@ -3,7 +3,7 @@ import pytest
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.addresses import pack
 from edgeids_streams.records.names import ArpMessage, Names
-from tests.plant import CAMERA, CAMERA_MAC, NOW, RESOLVER, STRANGER, Plant, claim
+from tests.plant import CAMERA, CAMERA_MAC, CLOUD, NOW, RESOLVER, STRANGER, Plant, claim
 
 ROUTER_MAC = "02:00:00:00:00:01"
 OTHER_MAC = "02:00:00:00:00:99"
@@ -37,6 +37,13 @@ def test_a_spoofer_is_named_by_its_own_address():
 def test_a_spoofer_with_no_address_does_not_get_the_router_blocked():
     (alert,) = alerts_for(*(reply(OTHER_MAC, RESOLVER, CAMERA, 2 * step) for step in range(10)))
     assert (alert.src_ip, alert.mac, alert.severity) == ("0.0.0.0", OTHER_MAC, Severity.MEDIUM)
+
+
+def test_a_spoofer_that_takes_over_from_a_router_that_never_spoke_is_named():
+    lie = Names(arp=[reply(OTHER_MAC, RESOLVER, CAMERA, 5), request(OTHER_MAC, STRANGER, RESOLVER, 15)])
+    frames = [claim(CLOUD, mac, origin="frame", time=NOW + after) for mac, after in ((ROUTER_MAC, 0), (OTHER_MAC, 7))]
+    (alert,) = Plant(Names.join([*frames, lie])).earlier
+    assert (alert.class_name, alert.src_ip, alert.dest_ip) == ("arp-spoofing", STRANGER, CAMERA)
 
 
 @pytest.mark.parametrize(
