@@ -69,6 +69,7 @@ class Agent:
         self.process = Process([plain_install(), "agent", *state, *where, *words], folder / "agent.log").says(
             "connected to" if bus else "is running"
         )
+        self.process.says("is running")
         self.pid = self.process.child.pid
 
     def __enter__(self):
