@@ -70,11 +70,19 @@ def replies_from_many(gap, **given):
     ]
 
 
-@pytest.mark.parametrize("kind", [{"flags": 0x12}, {"flags": 0x14}, {"proto": 17, "sport": 161}])
+@pytest.mark.parametrize(
+    "kind", [{"flags": 0x12}, {"flags": 0x14}, {"proto": 17, "sport": 161}, {"proto": 17, "sport": 500}]
+)
 def test_reflected_replies_stay_aimed_at_the_victim(kind):
     found = flows_of(*replies_from_many(0.01, **kind))
     begun = found[~found.continued]
     assert texts(begun.dst) == [CLIENT] * (101 - REFLECTION_SOURCES) and begun.failed.all()
+
+
+def test_one_large_answer_to_a_reserved_port_is_reflected():
+    large = {1: 1500}
+    assert not flows_of(reply(proto=17, sport=53, dport=22, packets=1) | large).continued.any()
+    assert flows_of(reply(proto=17, sport=53, dport=40000, packets=1) | large).continued.all()
 
 
 def test_stragglers_and_answers_to_discovery_are_no_reflection():
