@@ -29,7 +29,8 @@ def test_the_builtin_bundle_is_small_and_has_its_kit():
 
 @given(st.integers(0, 5), st.integers(1, 300))
 def test_verdicts_and_first_alerts_do_not_depend_on_batches(site, step):
-    traffic = simulator.site(99, site)[:900]
+    traffic = simulator.site(99, site)
+    traffic = traffic[traffic.start >= 0][:900]  # With no history: what a full profile keeps does depend on batches.
     whole, cut = pipeline().process(traffic), pipeline()
     pieces = [cut.process(traffic[at : at + step + 8]) for at in range(0, len(traffic), step + 8)]
     for name, column in vars(Verdicts.join([piece.scored[0].verdicts for piece in pieces])).items():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from edgeids_streams.protocol.alert import Severity
-from tests.builders import BOT, START, calling_home, flows, incidents, pipeline, read, together
-from tests.everyday import HABITS
+from tests.builders import BOT, START, calling_home, flows, incidents, pipeline, read, together, unanswered
+from tests.everyday import HABITS, internet
 
 HOUR = 3600
 MAX_MEDIUM_HABITS = 3
@@ -52,3 +52,16 @@ def test_retries_are_an_outage_at_a_habit_and_a_bot_at_a_stranger():
 
     assert flagged_share("203.0.113.66") == 0
     assert flagged_share("198.51.100.66") > 0.8
+
+
+@pytest.mark.parametrize(
+    ("class_name", "attack"),
+    [
+        ("scan", unanswered(600, gap=0.05, src=BOT, dst=internet(600), dport=80)),
+        ("flood", unanswered(3000, gap=0.002, src=BOT, dport=80)),
+    ],
+)
+def test_a_habit_on_the_same_port_excuses_no_scan_or_flood(class_name, attack):
+    history = flows(72, gap=HOUR, start=START - 72 * HOUR, src=BOT, dst=internet(72), dport=80)
+    found = incidents(together(history, attack))
+    assert (class_name, Severity.HIGH) in [(incident.class_name, incident.severity) for incident in found]
