@@ -18,10 +18,13 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.quiet_attacks import HARMLESS_KINDS, kinds, names_the_attack
+from edgeids_models.bundle import Bundle
+from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records import addresses
 from edgeids_trainer.datasets.flow_examples import from_flows
 from edgeids_trainer.datasets.public_captures import field_manifest, read_flows, training_captures
+from edgeids_trainer.evaluation.detection import detect
 from edgeids_trainer.options import SITES, Options
 from edgeids_trainer.training import kit
 
@@ -125,11 +128,34 @@ def report_harmless(folder, captures, models):
         print(f"| {name} | {total['days']:.1f} |", " | ".join(str(total[severity]) for severity in Severity), "|")
 
 
+def flagged(flows, bundle):
+    return detect(flows, Scorer(bundle)).verdicts.label > 0
+
+
+def report_correction(captures, models):
+    """Teaches a model the first half of the harmless capture that it flags most, and tries it on the second half."""
+    from edgeids_trainer.training.adapting import adapt
+
+    harmless = [capture for capture in captures if not capture.flows.label.any()]
+    mistakes = [flagged(capture.flows, Bundle.load(models[capture.source])) for capture in harmless]
+    capture, before = max(zip(harmless, mistakes, strict=True), key=lambda pair: np.count_nonzero(pair[1]))
+    half = len(before) // 2
+    bundle, training_kit = kit.load(models[capture.source])
+    corrected, _ = adapt(bundle, training_kit, [capture.flows[:half]], Options())
+    after = flagged(capture.flows, corrected)
+    print(f"\n| Flows flagged | Before | After correcting {before[:half].sum()} of {capture.name} |\n|---|---|---|")
+    print(f"| Its second half, of {len(before) - half} | {before[half:].sum()} | {after[half:].sum()} |")
+    for attack in captures:
+        if (is_attack := attack.flows.label > 0).any():
+            shares = (f"{flagged(attack.flows, model)[is_attack].mean():.1%}" for model in (bundle, corrected))
+            print(f"| The attacks in {attack.name} |", " | ".join(shares), "|")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--model")
-    parser.add_argument("--folds", type=int, default=3)
+    parser.add_argument("--folds", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cache", type=Path, default=Path(".cache/left-out"), help="keeps the trained models")
     arguments = parser.parse_args()
@@ -140,6 +166,7 @@ def main():
         models = left_out_models(captures, arguments.folds, arguments.seed, arguments.cache)
     report_attacks(arguments.folder, captures, models, arguments.model or "builtin")
     report_harmless(arguments.folder, captures, models)
+    report_correction(captures, models)
 
 
 if __name__ == "__main__":

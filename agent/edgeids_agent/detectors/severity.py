@@ -1,4 +1,4 @@
-"""How severe each flagged flow is. An incident is as severe as its worst flow. docs/alerts.md has the same in words.
+"""How severe each flagged flow is. An incident is as severe as its worst flow. docs/severity.md has the same in words.
 
 The model says what a flow looks like. Severity says whether harmless traffic can look like that:
 

@@ -30,8 +30,8 @@ _SIZES = {
     "flows": _Sizes(
         cuts=0,
         centres_per_cluster=16,
-        hidden=(48, 24, 12),
-        schedule=lambda rows: Schedule(36, rate=0.006, batch=512, decay=0.03, noise=0.02),
+        hidden=(48, 32, 16),
+        schedule=lambda rows: Schedule(48, rate=0.006, batch=512, decay=0.015, noise=0.015),
     ),
     "table": _Sizes(
         cuts=400,
@@ -44,7 +44,7 @@ _SIZES = {
 
 def build(data: TrainingData) -> FloatModel:
     sizes = _SIZES[data.kind.name]
-    data.encode("log", cuts=sizes.cuts)
+    data.encode("log+min-max", cuts=sizes.cuts)
     clusters = find_clusters(data, SIGMA, data.options.clusters or CLUSTERS, sizes.centres_per_cluster)
     model = dense("relu6", pretrained_stacks(data, clusters, sizes.hidden))
     centroids = Centroids(clusters.centres["centres"], clusters.centres["cluster"])

@@ -18,7 +18,7 @@ def connection_flood(sim: Traffic, host: np.ndarray) -> None:
     inside = sim.chance(0.33)
     slowest_gap = 0.02 if crowd or kind == "http" else 0.05 if inside else 0.15  # Retry loops are slower.
     gap = sim.log_uniform(1e-5 if crowd else 5e-5, slowest_gap)
-    times = sim.episode(int(sim.log_uniform(200, 9000)), gap)
+    times = sim.episode(int(sim.log_uniform(300, 7000)), gap)
     count = len(times)
     src = host
     victim = sim.lan() if inside else sim.wan()

@@ -49,7 +49,7 @@ def local_polling(sim: Traffic, host: np.ndarray) -> None:
     turns = sim.pick([1, 1, 2, 5])
     for device in sim.lan(count):
         beats = sim.every(
-            gap, 0.01, start + sim.rng.uniform(0, stagger), max((2500 if gap < 1 else 900) // count // requests, 4)
+            gap, 0.01, start + sim.rng.uniform(0, stagger), max((1200 if gap < 1 else 900) // count // requests, 4)
         )
         times = (beats[:, None] + np.arange(requests) * sim.log_uniform(0.005, 0.3)).ravel()
         ambiguous = requests if count > 30 else 0  # The first round over many devices is a sweep.

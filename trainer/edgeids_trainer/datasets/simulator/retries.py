@@ -36,11 +36,11 @@ def dead_neighbour(sim: Traffic, host: np.ndarray) -> None:
     targets = sim.lan(sim.pick([1, 1, 1, 2, 4]))
     port = sim.pick([*ports.WEB, ports.SMB, ports.SSH, ports.MQTT, ports.MODBUS, ports.RTSP, *[sim.odd_port()] * 5])
     tries = sim.pick([0, 0, sim.integer(1, 6)])
-    gap = sim.log_uniform(0.08 if tries == 0 else 0.5, 30) if sim.chance(0.6) else sim.log_uniform(30, 900)
+    gap = sim.log_uniform(0.15 if tries == 0 else 0.5, 30) if sim.chance(0.6) else sim.log_uniform(30, 900)
     start = sim.moment()
     clients = [host] if sim.chance(0.8) else sim.lan(sim.integer(3, 30))
     for client in clients:
-        limit = (3000 if gap < 1 else 700) // len(clients)
+        limit = (1200 if gap < 1 else 700) // len(clients)
         times = sim.every(max(gap, (len(clients) - 1) / 6), sim.pick([0.005, 0.3]), start, limit)
         if gap > 3 and sim.chance(0.3):  # A few attempts at once, such as one for each stream.
             times = (times[:150, None] + np.arange(sim.integer(2, 6)) * sim.log_uniform(0.001, 0.5)).ravel()

@@ -39,8 +39,8 @@ def dns_forwarder(sim: Traffic, host: np.ndarray) -> None:
 
 def telemetry(sim: Traffic, host: np.ndarray) -> None:
     """Syslog, metrics and flow exports to a collector that never answers, or a tunnel to a peer that is off."""
-    gap = sim.log_uniform(0.08, 1) if sim.chance(0.3) else sim.log_uniform(1, 300)
-    times = sim.every(gap, sim.pick([0.01, 0.5, 1.2]), limit=3000 if gap < 1 else 350)
+    gap = sim.log_uniform(0.15, 300)
+    times = sim.every(gap, sim.pick([0.01, 0.5, 1.2]), limit=1200 if gap < 1 else 350)
     packets = sim.pick([1, 1, int(sim.log_uniform(2, 60))])
     size = sim.vary(sim.log_uniform(50, 1300), sim.pick([0, 0.3]), len(times))
     socket = {"sport": sim.odd_port()} if packets > 1 else {}
