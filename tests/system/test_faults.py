@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from edgeids_agent.state import input_log
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
 from edgeids_trainer.keys import signing_key
@@ -269,7 +270,9 @@ def test_a_soak_with_model_swaps_leaves_memory_disk_and_files_flat(bus, agent, t
             signing.sign(key, f"model/{bus.group}", Bundle.load("builtin").changed(version=version).to_bytes()),
         )
         until(lambda version=version: watcher.status().get("model_version") == version, 120)
-        disk = int(subprocess.check_output(["du", "-sm", tmp_path / bus.name]).split()[0])
+        # The input log grows until each checkpoint, so it has a limit of its own.
+        assert (tmp_path / bus.name / "input.log").stat().st_size < 2 * input_log.FULL_BYTES
+        disk = int(subprocess.check_output(["du", "-sm", "--exclude=input.log", tmp_path / bus.name]).split()[0])
         marks.append((process.peak_mb(), disk, len(list(Path(f"/proc/{process.child.pid}/fd").iterdir()))))
     print(
         f"{watcher.status()['flows']:,} flows; peak MB, disk MB and files "
