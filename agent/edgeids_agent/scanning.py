@@ -1,7 +1,8 @@
 """One pass of recorded input through a fresh pipeline, for `edgeids scan`, `edgeids devices` and `import edgeids`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from edgeids_agent.detectors.interface import BatchResult
 from edgeids_agent.detectors.registry import build_pipeline
 from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.incidents.incident import Event
@@ -24,6 +25,7 @@ class Scan:
         self.problems = Problems()
         self.pipeline = build_pipeline(detection, scorer or Scorer(Bundle.load(detection.model)), self.problems)
         self.count = 0  # Of the flows or rows that were read.
+        self.on_result: Callable[[BatchResult], object] = lambda _: None  # Called before a batch's events.
 
     def read(self, paths: Sequence[str], expected: InputSpec, by_time: bool) -> Iterator[AnyBatch]:
         """Incidents need the records in the order of time. Verdicts keep the order of the input."""
@@ -55,6 +57,8 @@ class Scan:
 
     def _all_events(self, batches: Iterable[AnyBatch]) -> Iterator[Event]:
         for batch in batches:
-            yield from self.pipeline.process(batch).events
+            result = self.pipeline.process(batch)
+            self.on_result(result)
+            yield from result.events
             yield from self.pipeline.tick()
         yield from self.pipeline.finish()

@@ -19,10 +19,13 @@ class Comparison:
 def compare(alert: Alert, device: DeviceSummary, around: Surroundings | None) -> Comparison:
     candidates = [*device.services, *(around.services if around else ())]
     own = next((service for service in candidates if _is_of_incident(service, alert, device)), None)
+    others = None
+    if around:
+        others = [service for service in around.services if not _is_of_incident(service, alert, device)]
     return Comparison(
         own=own if alert.one_target and alert.one_port else None,
         habits=[service for service in device.services if service.state in ("habit", "accepted")],
-        others=around and [service for service in around.services if not _is_of_incident(service, alert, device)],
+        others=others,
     )
 
 

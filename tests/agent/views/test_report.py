@@ -60,7 +60,10 @@ def test_a_report_is_one_file_with_devices_and_incidents_and_needs_no_trainer(lo
             page.set_viewport_size(size)
             assert layout_faults(page) == []
     assert NEW_NAME.partition(".")[2] in page.locator(".headline:visible").inner_text()
-    assert requests == [report.as_uri()]
+    page.goto(report.as_uri())
+    page.get_by_role("link", name="scan", exact=True).click()
+    assert "Scores" in page.locator("main").inner_text() and page.locator("[data-name=to]:visible").count() > 1
+    assert set(requests) == {report.as_uri()}
 
 
 def test_a_report_that_cannot_be_written_is_refused_before_the_scan(logs):

@@ -53,7 +53,7 @@ def test_a_message_names_the_label_and_a_fleet_alert_stops_no_other(console, sto
     console.tick("a1")
     console.page.get_by_label("Another class").select_option("flood")
     console.click("Relabel")
-    assert "Labelled 1 incident (scan, 10.0.0.2) as flood." in console.message
+    assert "Labelled 1 incident (scan, 10.0.0.2) as flood. It waits: no agent named gw" in console.message
 
 
 def test_a_snooze_says_how_many_rows_it_took_and_can_be_undone(console, store):

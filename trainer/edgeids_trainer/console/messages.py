@@ -1,5 +1,7 @@
 """The message that an action leaves for the page after it."""
 
+from collections.abc import Iterable
+
 import flask
 import msgspec
 from flask import g, request
@@ -7,7 +9,7 @@ from flask.typing import ResponseReturnValue
 
 from edgeids_agent.views.wording import sentence
 from edgeids_trainer.console.inputs import referring_page
-from edgeids_trainer.store import connection, sessions
+from edgeids_trainer.store import agents, connection, sessions
 
 REFRESH_HEADER = "X-Refresh"  # console.js sends it, so that a refresh does not take another tab's message.
 MAX_LENGTH = 2000
@@ -43,6 +45,13 @@ def take() -> Message | None:
     return msgspec.json.decode(stored, type=Message) if stored else None
 
 
-def unless_sent() -> str:
-    """To end a message about something that agents must be told."""
-    return "" if connection.current(g.store).connected else " Nothing is sent until the broker is back."
+def unless_sent(agent_names: Iterable[str] = ()) -> str:
+    """To end a message about something that agents must be told. It says why that cannot happen yet."""
+    broker = connection.current(g.store)
+    if not broker.connected:
+        return " Nothing is sent until the broker is back."
+    for name in agent_names:
+        agent = agents.find(g.store, name)
+        if agent is None or agent.silent or not agent.status.takes_models:
+            return f" It waits: {agents.why_unanswered(agent, name, broker)}."
+    return ""

@@ -151,7 +151,7 @@ def find(store: Store, gateway: str, device_id: str) -> Device | None:
         gateway,
         device_id,
     )
-    return Device(**row | {"summary": _SUMMARY.decode(row["summary"])}) if row else None
+    return Device(summary=_SUMMARY.decode(row.pop("summary")), **row) if row else None
 
 
 def of_alert(store: Store, agent: str, alert: Alert) -> Device | None:

@@ -93,7 +93,8 @@ def _label(ids: list[str], label: str) -> ResponseReturnValue:
     if not given:
         return messages.go_back(f"Nothing was labelled.{left_out}", failed=True)
     new_labels = [label_id for label_id in given.values() if label_id]
-    text = f"Labelled {_named(list(given))} as {_GIVEN_AS.get(label, label)}.{left_out}{messages.unless_sent()}"
+    waits = messages.unless_sent({row["agent"] for row in incident_search.with_ids(g.store, list(given))})
+    text = f"Labelled {_named(list(given))} as {_GIVEN_AS.get(label, label)}.{left_out}{waits}"
     return messages.go_back(text, undo=Undo("revoke", new_labels) if new_labels else None)
 
 

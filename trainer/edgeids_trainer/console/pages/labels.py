@@ -82,7 +82,9 @@ def _give(asked: LabelRequest) -> ResponseReturnValue:
     label = label_progress.find(g.store, label_requests.give(g.store, asked))
     page = flask.url_for("incidents.incident", alert_id=asked.alert) if asked.alert else "/labels"
     text = f"Gave the label “{label_word(label['label'])}” for {label['host']} at {label['agent']}."
-    return messages.go_to(page, text + messages.unless_sent(), undo=messages.Undo("revoke", [label["id"]]))
+    return messages.go_to(
+        page, text + messages.unless_sent([label["agent"]]), undo=messages.Undo("revoke", [label["id"]])
+    )
 
 
 def _preview(form: Form) -> None:
