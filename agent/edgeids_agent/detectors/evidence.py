@@ -6,12 +6,13 @@ import numpy as np
 
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.detectors.flagged import FlaggedFlows
+from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
 from edgeids_streams.records.fair_table import FairTable, owner_ids
 from edgeids_streams.records.hash_table import mix
 from edgeids_streams.records.window_update import Visitors, WindowUpdate
 
 PERIOD_SECONDS = 3600
-FULL_WEIGHT = 16  # Of a flow with a score of 1.
+FULL_WEIGHT = 16  # Of a flow with a confident score.
 PACKETS_PER_FLOW = 250  # Where a kind counts packets, a flow counts once more for each so many.
 MAX_EXTRA_FLOWS = 48
 HTTP_PORT = 80
@@ -67,7 +68,8 @@ class Evidence:
 
 
 def _weight(flagged: FlaggedFlows, threshold: float) -> np.ndarray:
-    confidence = (flagged.score - threshold) / (1 - threshold)
+    full_score = max(CONFIDENT_SCORE, (1 + threshold) / 2)
+    confidence = np.minimum((flagged.score - threshold) / (full_score - threshold), 1)
     weight = np.where(flagged.kind == flow_kinds.ANOMALY.number, 1, confidence**2) * FULL_WEIGHT
     counts_packets = _COUNTS_PACKETS[flagged.kind]
     weight *= 1 + counts_packets * np.minimum(flagged.flows.src_packets // PACKETS_PER_FLOW, MAX_EXTRA_FLOWS)

@@ -16,6 +16,7 @@ from edgeids_streams.records.hash_table import address_key, mix
 CROWD_MIN_SOURCES = 8  # A minute, to one host.
 FLOOD_MIN_SOURCES = 500  # A minute, to one host. Whatever each is flagged as, together they are a flood.
 BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
+BACKGROUND_MAX_PORTS = 100  # The same, in an hour or two.
 
 _ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
 
@@ -88,6 +89,7 @@ def flagged_flows(
     sources = features["target_sources_minute"][rows]
     in_crowd = (sources >= CROWD_MIN_SOURCES) & (2 * own_flows < features["target_flows_minute"][rows])
     ignored = (flows.dst_packets == 0) | flows.failed & (own_flows < BACKGROUND_MAX_FLOWS)
+    ignored &= features["pair_ports_hour"][rows] < BACKGROUND_MAX_PORTS
     kind[inbound & ignored & (kind != FLOOD.number)] = PROBING.number
     kind[in_crowd & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = DISTRIBUTED_FLOOD.number
 
