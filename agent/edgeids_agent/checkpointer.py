@@ -11,8 +11,10 @@ from edgeids_agent.state.checkpoint import SavedState
 from edgeids_agent.state.database import Store
 from edgeids_streams.runtime.timers import Every
 
-CHECKPOINT_SECONDS = 300
 FIRST_CHECKPOINT_SECONDS = 60
+MIN_CHECKPOINT_SECONDS = 300
+MAX_CHECKPOINT_SECONDS = 2 * 3600
+BYTES_A_SECOND = 15e6 / 86_400  # A larger checkpoint is written less often, to spare an SD card.
 
 
 class Checkpointer:
@@ -31,7 +33,7 @@ class Checkpointer:
         self._history = history
         self._connections = connections
         self._store = store
-        self._timer = Every(CHECKPOINT_SECONDS, first=FIRST_CHECKPOINT_SECONDS)
+        self._timer = Every(FIRST_CHECKPOINT_SECONDS)
         self._saved_at = self._progress()
         self._failing = False
 
@@ -53,6 +55,8 @@ class Checkpointer:
         self._failing = not checkpoint.save(self._path, state, self._pipeline.context.problems)
         if not self._failing:
             messages.restart_log()
+            earned_seconds = self._path.stat().st_size / BYTES_A_SECOND
+            self._timer = Every(min(max(earned_seconds, MIN_CHECKPOINT_SECONDS), MAX_CHECKPOINT_SECONDS))
         self._saved_at = progress
 
     def _progress(self) -> tuple[int, SavedState]:

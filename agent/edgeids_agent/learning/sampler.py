@@ -19,7 +19,8 @@ REASON_SHARES: dict[Reason, float] = {"ordinary": 0.7, "alerted": 0.15, "uncerta
 MAIN_MODEL_SHARE = 0.8  # The companions share the rest.
 UNCERTAIN_SCORE = 0.2
 ROWS_A_MESSAGE = 200
-FLUSH_SECONDS = 20
+FIRST_FLUSH_SECONDS = 20
+MAX_FLUSH_SECONDS = 900  # Each message costs the spool some tens of kilobytes of writes, whatever its size.
 MAX_SAVED_SECONDS = 3600  # Of unused budget, so that a day's samples cover its hours.
 MAX_MISTAKES_A_MESSAGE = 400
 _ESTIMATED_ROW_BYTES = 300
@@ -64,6 +65,7 @@ class Sampler:
         self._parts: dict[str, list[_Part]] = defaultdict(list)  # By model.
         self._rows = 0
         self._flushed = time.monotonic()
+        self._started = self._flushed
         self._rng = np.random.default_rng()
 
     def _budget(self, model: str) -> _Budget:
@@ -83,7 +85,8 @@ class Sampler:
 
     def flush(self, model_version: int, now: bool = False) -> list[bytes]:
         """A message for each model, once there are rows enough or they have waited long enough."""
-        is_due = now or self._rows >= ROWS_A_MESSAGE or time.monotonic() - self._flushed > FLUSH_SECONDS
+        wait = min(max((self._flushed - self._started) / 4, FIRST_FLUSH_SECONDS), MAX_FLUSH_SECONDS)
+        is_due = now or self._rows >= ROWS_A_MESSAGE or time.monotonic() - self._flushed > wait
         if not (self._rows and is_due):
             return []
         payloads = [self._message(model, parts, model_version) for model, parts in self._parts.items()]

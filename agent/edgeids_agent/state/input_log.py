@@ -1,6 +1,6 @@
 """A write-ahead log of the records that brokers have delivered since the last checkpoint.
 
-A broker cannot wait five minutes for its acknowledgements, and never sends an acknowledged message again. After a
+A broker cannot wait for a checkpoint to be acknowledged, and never sends an acknowledged message again. After a
 crash, this log takes the windows from the checkpoint to where they were.
 """
 
@@ -9,6 +9,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -19,7 +20,11 @@ from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.problems import Problems
 
 FULL_BYTES = 256 << 20  # About 2.8 million flows. A checkpoint is then due at once.
-_HEADER = struct.Struct("<II")  # An entry's size and checksum.
+MAX_COMPRESSED_ROWS = 500  # Larger batches mean a load at which the time to compress them would count.
+_HEADER = struct.Struct("<IIB")  # An entry's size, its checksum, and one of these three:
+_PLAIN = 0
+_BEGINS_STREAM = 1  # Small entries share one deflate stream, since each is much like the one before.
+_CONTINUES_STREAM = 2
 _TYPES = {batch_type.__name__: batch_type for batch_type in (Flows, Records, InterimRecords, OneWayRecords)}
 
 
@@ -37,6 +42,7 @@ class InputLog:
         self._problems = problems
         self._descriptor: int | None = None
         self._size = 0
+        self._deflater: Any = None
         self.generation = generation
 
     @property
@@ -45,15 +51,18 @@ class InputLog:
 
     def read(self) -> Iterator[tuple[str, Flows | Names]]:
         """Each gateway and batch that the checkpoint lacks. Later entries are appended after the last sound one."""
+        inflater = zlib.decompressobj()
         try:
             with self._path.open("rb") as file:
                 while len(header := file.read(_HEADER.size)) == _HEADER.size:
-                    size, checksum = _HEADER.unpack(header)
+                    size, checksum, coding = _HEADER.unpack(header)
                     body = file.read(size) if size < FULL_BYTES else b""
                     if not body or zlib.crc32(body) != checksum:
                         break
                     self._size = file.tell()
-                    entry = msgspec.msgpack.decode(body, type=_Entry)
+                    if coding == _BEGINS_STREAM:
+                        inflater = zlib.decompressobj()
+                    entry = msgspec.msgpack.decode(body if coding == _PLAIN else inflater.decompress(body), type=_Entry)
                     if entry.generation >= self.generation:
                         yield entry.gateway, _batch_of(entry)
         except FileNotFoundError:
@@ -72,8 +81,13 @@ class InputLog:
             columns = {name: np.ascontiguousarray(column) for name, column in vars(batch).items()}
             entry.columns = {name: (column.dtype.str, column.shape, column.data) for name, column in columns.items()}
         body = msgspec.msgpack.encode(entry)
+        coding = _PLAIN
+        if len(batch) < MAX_COMPRESSED_ROWS:
+            coding = _CONTINUES_STREAM if self._deflater else _BEGINS_STREAM
+            self._deflater = self._deflater or zlib.compressobj(level=3)
+            body = self._deflater.compress(body) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
         try:
-            written = os.pwritev(self._open(), [_HEADER.pack(len(body), zlib.crc32(body)), body], self._size)
+            written = os.pwritev(self._open(), [_HEADER.pack(len(body), zlib.crc32(body), coding), body], self._size)
         except OSError as error:
             self._report(error.strerror)
             return
@@ -85,6 +99,7 @@ class InputLog:
     def restart(self) -> None:
         """Call it when checkpoint number `generation + 1` is on the disk."""
         self.generation += 1
+        self._deflater = None
         if self._size:
             self._size = 0
             try:
@@ -104,6 +119,7 @@ class InputLog:
         return self._descriptor
 
     def _report(self, cause: str | None) -> None:
+        self._deflater = None  # The stream has a gap.
         self._problems.report("disk_errors", f"cannot write {self._path}: {cause}; a crash would lose recent flows")
 
 

@@ -1,0 +1,85 @@
+"""What an agent writes to its disk in a day, for 500 devices on MQTT: `python -m benchmarks.writes DATA/captures`.
+
+The agent is real, and so is its broker. Its clocks run fast, and its files are synced every simulated 30 s, as the
+kernel would. The first hour, in which every device is new, is left out.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
+
+import paho.mqtt.client  # noqa: F401 (so that it keeps the real clock)
+
+from benchmarks.busy_site import Site
+from benchmarks.live import serving
+from benchmarks.measuring import row, written_mb
+from edgeids_agent.cli import root
+from edgeids_agent.loop import Loop
+from edgeids_streams.protocol.topics import FLOWS
+from edgeids_streams.runtime.inbox import Delivery
+from tests.builders import START, zeek_json
+from tests.services.brokers import Bus, Mosquitto
+from tests.services.processes import until
+
+HOUR = 3600
+DAY = 86_400
+WRITEBACK_SECONDS = 30
+
+
+def sync(folder):
+    for path in folder.iterdir():
+        if path.is_file() and not path.name.endswith(
+            (".lock", "-shm", ".db")
+        ):  # Closing a database would release its locks.
+            with path.open("rb") as file:
+                os.fdatasync(file.fileno())
+
+
+def play(loop, folder, options):
+    site = Site(options.captures, options.devices)
+    until(lambda: loop.connections.broker.connected)
+    real_monotonic = time.monotonic
+    totals = Counter()
+    elapsed = 0
+    with patch("time.monotonic", lambda: real_monotonic() + elapsed), patch("time.time", lambda: START + elapsed):
+        while elapsed < (options.hours + 1) * HOUR:
+            flows = site.between(elapsed, elapsed + options.step)
+            elapsed += options.step
+            before = written_mb(os.getpid())
+            loop._step([Delivery(FLOWS, "", zeek_json(flows))])
+            if elapsed % WRITEBACK_SECONDS < options.step:
+                sync(folder)
+            if elapsed > HOUR:
+                totals.update(flows=len(flows), written=written_mb(os.getpid()) - before)
+    seconds = options.hours * HOUR
+    row("Devices", "Flows a second", "Checkpoint MB", "MB written a day")
+    checkpoint_mb = (folder / "windows.zip").stat().st_size / 1e6
+    row(
+        options.devices,
+        f"{totals['flows'] / seconds:.0f}",
+        f"{checkpoint_mb:.1f}",
+        f"{totals['written'] * DAY / seconds:.0f}",
+    )
+    loop.connections.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("captures", type=Path)
+    parser.add_argument("--devices", type=int, default=500)
+    parser.add_argument("--hours", type=int, default=8)
+    parser.add_argument("--step", type=int, default=1, help="Seconds of flows in each batch.")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name, serving(Mosquitto, Path(name)) as server:
+        folder = Path(name) / "state"
+        words = ["agent", *Bus(server).flags, "--state-dir", folder, "--metrics", "off"]
+        with patch.object(Loop, "run", lambda loop, _: play(loop, folder, options)):
+            root(list(map(str, words)), standalone_mode=False)
+
+
+if __name__ == "__main__":
+    main()
