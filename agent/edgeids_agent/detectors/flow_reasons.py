@@ -14,15 +14,16 @@ from edgeids_streams.records.flows import PROTOCOL_NAMES, SCTP, TCP, UDP, split_
 QUOTED_FEATURES = ("service_flows_hour", "service_steady_hour", "service_same_size_hour")
 SPRAY_MIN_HOSTS = 12  # Password guessing at so many hosts on one port has no one target.
 MAX_LISTED = 3
-WINDOW_SECONDS = 3600  # An hour window holds at least so much of the past,
-MAX_EXACT_WINDOW_COUNT = 4096  # and at the default size so many of one source's keys.
+WINDOW_SECONDS = 3600  # An hour window holds at least so much of the past.
 BULK_PACKETS_PER_FLOW = 10
 _NETWORK_PREFIXES = {4: (24, 16), 6: (64, 48)}
 
 
 def scan(summary: Summary, seconds: float) -> str:
     hosts = _hosts(summary, seconds)
-    ports = _distinct(summary.ports, summary.window_ports, _windows_are_exact(summary, summary.peers, seconds))
+    ports = _distinct(
+        summary.ports, summary.window_ports, _windows_are_exact(summary, summary.peers, seconds), summary.flows
+    )
     few_hosts = len(summary.peers.counts) <= MAX_LISTED
     few_ports = len(summary.ports.counts) <= MAX_LISTED
     if few_hosts and few_ports and max(summary.window_hosts, summary.window_ports) <= MAX_LISTED:
@@ -76,9 +77,10 @@ def _windows_are_exact(summary: Summary, fixed: Tally, seconds: float) -> bool:
     return summary.owns_windows and len(fixed.counts) == 1 and seconds < WINDOW_SECONDS
 
 
-def _distinct(tally: Tally, in_window: int = 0, window_is_exact: bool = False) -> str:
+def _distinct(tally: Tally, in_window: int = 0, window_is_exact: bool = False, flows: int = 0) -> str:
     count, is_exact = tally.distinct()
-    if window_is_exact and in_window < MAX_EXACT_WINDOW_COUNT and (in_window >= count or not is_exact):
+    # A window that has lost keys to eviction holds fewer than the flagged flows can account for.
+    if window_is_exact and in_window >= (count if is_exact else flows):
         return f"{in_window:,}"
     if is_exact:
         return f"at least {max(count, in_window):,}"
@@ -87,7 +89,7 @@ def _distinct(tally: Tally, in_window: int = 0, window_is_exact: bool = False) -
 
 def _hosts(summary: Summary, seconds: float) -> str:
     in_window = summary.window_hosts if summary.owns_windows else 0
-    count = _distinct(summary.peers, in_window, _windows_are_exact(summary, summary.ports, seconds))
+    count = _distinct(summary.peers, in_window, _windows_are_exact(summary, summary.ports, seconds), summary.flows)
     network = _common_network(summary.peers.known_values()) if len(summary.peers.counts) > MAX_LISTED else ""
     return f"{count} hosts in {network}" if network else f"{count} hosts"
 

@@ -18,7 +18,7 @@ from edgeids_streams.records.window_update import uncount
 
 DEFAULT_BITS = 15
 MAX_GATEWAYS = 4096
-# How many times 2**bits keys each table may grow to.
+# How many times 2**bits keys each table may grow to. It drops nothing until it has half of 2**bits.
 GROWTH = {"service": 16, "pair": 16, "sweep": 8, "source": 4, "target": 4}
 _ERA_STEP = np.uint64(0x9E3779B97F4A7C15)
 _ERA_BITS = 14
@@ -46,7 +46,7 @@ class Windowed(NamedTuple):
 
 class Windows:
     def __init__(self, bits: int = DEFAULT_BITS) -> None:
-        self.tables = {name: FairTable(bits, growth) for name, growth in GROWTH.items()}
+        self.tables = {name: FairTable(bits - 1, 2 * growth) for name, growth in GROWTH.items()}
         self.clocks: dict[str, GatewayClock] = {}
         self.evictions: Counter[str] = Counter()  # Of "live" keys, and of those the "harmful".
         self._eras = HashTable(_ERA_BITS)

@@ -33,7 +33,8 @@ class FairTable(HashTable):
 
     - what a source has beyond its share;
     - the keys of one-off sources, which spoofed ones are, beyond half of 2**bits;
-    - history beyond half of that size, or half of the number of live keys;
+    - keys that came once, beyond each source's latest few, where there are over 2**bits of those in all;
+    - history beyond half of that size, or half of the number of live keys that came again;
     - live keys, only at the cap of `growth` times 2**bits.
 
     Gateways get equal room, as do the sources within one. A source's keys that came once go first, oldest first.
@@ -96,16 +97,18 @@ class FairTable(HashTable):
         kept = np.zeros(len(self), bool)
         room = self._cap if len(self) <= self._cap else self._cap * 3 // 4
         kept[fairest(live & one_off_source, size // 2)] = True
-        wanted = live & ~one_off_source
+        is_surplus = ~repeated & (rank >= _HARMLESS_RANK)
+        wanted = live & ~one_off_source & ~is_surplus
+        wanted[fairest(live & ~one_off_source & is_surplus, size)] = True
         kept[fairest(wanted, room - int(kept.sum()))] = True
         live_count = int(kept.sum())
-        kept[fairest(~live, min(max(size, live_count) // 2, room - live_count))] = True
-        harmful = wanted & within_share & ~kept & (repeated | (rank < _HARMLESS_RANK))
+        kept[fairest(~live, min(max(size, int((kept & repeated).sum())) // 2, room - live_count))] = True
+        harmful = wanted & within_share & ~kept & ~is_surplus
         return Eviction(np.flatnonzero(~kept), int((live & ~kept).sum()), int(harmful.sum()))
 
     def evict(self, eviction: Eviction) -> None:
         kept = np.delete(np.arange(len(self)), eviction.rows)
-        self._limit = min(len(kept) + max(len(kept) // 2, 3 << self.bits >> 2), self._cap)
+        self._limit = min(len(kept) + max(len(kept) // 4, 3 << self.bits >> 2), self._cap)
         self.keep(kept, self._limit + _BATCH_ROWS)
 
     def save(self) -> dict[str, np.ndarray]:

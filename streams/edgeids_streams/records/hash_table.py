@@ -10,6 +10,7 @@ from typing import Any, Final
 import numpy as np
 
 from edgeids_streams.records.key_index import MISSING, KeyIndex
+from edgeids_streams.runtime.allocator import mapped_zeros
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
@@ -63,7 +64,7 @@ class HashTable:
     def column(self, name: str, dtype: Any, *shape: int) -> np.ndarray:
         """It is replaced when the table grows, so it must not be held from one batch to the next."""
         if name not in self._columns:
-            self._columns[name] = np.zeros((self._index.capacity, *shape), dtype)
+            self._columns[name] = mapped_zeros((self._index.capacity, *shape), dtype)
         return self._columns[name]
 
     def __getitem__(self, name: str) -> np.ndarray:
@@ -88,7 +89,7 @@ class HashTable:
         """Drops all other rows, and renumbers these."""
         self._index = KeyIndex(self.keys.take(rows), capacity)
         for name, old in self._columns.items():
-            new = np.zeros((capacity, *old.shape[1:]), old.dtype)
+            new = mapped_zeros((capacity, *old.shape[1:]), old.dtype)
             old.take(rows, axis=0, out=new[: len(rows)], mode=_UNCHECKED)
             self._columns[name] = new
 

@@ -5,6 +5,8 @@ from itertools import count
 
 import numpy as np
 
+from edgeids_streams.runtime.allocator import mapped_zeros
+
 MISSING = -1
 _MIN_SLOTS_PER_KEY = 2
 
@@ -17,8 +19,9 @@ class KeyIndex:
         bits = (_MIN_SLOTS_PER_KEY * capacity - 1).bit_length()
         self.capacity = capacity
         self._count = 0
-        self._keys = np.zeros(capacity, np.uint64)
-        self._slots = np.full(1 << bits, MISSING, np.int32)
+        self._keys = mapped_zeros((capacity,), np.uint64)
+        self._slots = mapped_zeros((1 << bits,), np.int32)
+        self._slots.fill(MISSING)
         self._shift = np.uint64(64 - bits)
         # It is secret, so that nobody can choose addresses that all probe the same slots. No result depends on it.
         self._multiplier = np.uint64(secrets.randbits(64) | 1)

@@ -29,7 +29,7 @@ def test_a_scan_of_a_busy_victim_gives_the_offenders_figures():
 
 
 @pytest.mark.parametrize(
-    ("count", "gap", "mark"), [(500, 0.1, ""), (200, 60, "at least "), (30_000, 0.01, "about "), (2000, 10, "about ")]
+    ("count", "gap", "mark"), [(500, 0.1, ""), (200, 60, "at least "), (30_000, 0.01, ""), (2000, 10, "about ")]
 )
 def test_a_count_is_exact_or_marked(count, gap, mark):
     reason = only_incident(sweep(count=count, gap=gap), "scan").reason

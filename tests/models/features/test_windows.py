@@ -95,8 +95,8 @@ def test_at_the_default_size_under_load_devices_are_exact_and_no_count_is_too_hi
         np.testing.assert_allclose(features[name][devices], expected[devices], atol=1e-6, err_msg=name)
         if "failed" not in name:
             assert (features[name] <= expected).all(), name
-    assert features["sweep_hosts_hour"][role == "scanner"][5000:].min() >= 4096
-    assert features["target_sources_hour"][role == "spoofed"][5000:].min() >= 4000
+    assert features["sweep_hosts_hour"][role == "scanner"][5000:].min() >= 2048
+    assert features["target_sources_hour"][role == "spoofed"][5000:].min() >= 2000
 
 
 @given(st.lists(steps, min_size=2, max_size=80), st.integers(1, 20))
