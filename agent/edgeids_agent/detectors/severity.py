@@ -227,5 +227,5 @@ def flow_severity(
     # Whatever is reachable is tried from the Internet all day, so that calls for no action at once.
     high &= ~(inbound & _MILDER_INBOUND[kind])
     severity = np.select([high, medium], [Severity.HIGH, Severity.MEDIUM], Severity.LOW).astype(np.uint8)
-    severity[score < CONFIDENT_SCORE] = Severity.LOW
+    severity[(score < CONFIDENT_SCORE) & medium] += 1  # One step milder.
     return np.maximum(severity, _MAX_SEVERITY[kind])

@@ -57,8 +57,10 @@ def test_severity_rises_with_the_evidence(class_name, traffic, severity):
     assert worst(traffic, class_name) == severity
 
 
-def test_an_unsure_model_gives_only_a_notice():
-    assert worst(sweep(count=200), "scan", score=0.85) == LOW
+def test_an_unsure_model_is_one_step_milder():
+    assert worst(sweep(count=200), "scan", score=0.85) == MEDIUM
+    assert worst(calling_home(count=200), C2, score=0.85) == LOW
+    assert worst(calling_home(count=200, port=443), C2, score=0.85) == LOW
 
 
 @pytest.mark.parametrize(
