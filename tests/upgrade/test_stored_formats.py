@@ -84,6 +84,19 @@ def test_the_trainer_lists_every_label_and_model(stored):
     assert "rollback to version 2" in models
 
 
+def test_the_console_shows_every_incident_and_finds_it_by_its_target(stored):
+    from edgeids_trainer.console import access, create_app
+
+    folder = stored.folder / "trainer"
+    client = create_app(folder).test_client()
+    client.environ_base["HTTP_AUTHORIZATION"] = f"Bearer {access.token(folder)}"
+    listed = [f"/incidents/{incident['id']}" for incident in client.get("/api/incidents").json]
+    for path in ("/?state=all", "/incidents.csv?state=all", "/fleet", "/labels", "/models", *listed):
+        assert client.get(path).status_code == 200, path
+    target = client.get(f"/api/incidents/{stored.open_alert}").json["alert"]["dest_ip"]
+    assert stored.open_alert in [incident["id"] for incident in client.get(f"/api/incidents?host={target}").json]
+
+
 @on_mqtt
 def test_the_trainer_sends_its_waiting_label_under_the_same_key(stored, default_group, trainer, agent):
     trusted = stored.folder / "trusted.pub"

@@ -11,7 +11,7 @@ from tests.services.brokers import Bus, Mosquitto
 from tests.trainer.console.running import SLOW, start_trainer
 
 
-def test_a_correction_goes_through_and_nothing_is_claimed_once_the_broker_is_down(tmp_path, trainer, agent, page):
+def test_a_label_and_a_name_go_through_and_nothing_is_claimed_once_the_broker_is_down(tmp_path, trainer, agent, page):
     (tmp_path / "broker").mkdir()
     broker = Mosquitto(tmp_path / "broker")
     bus = Bus(broker)
@@ -25,6 +25,11 @@ def test_a_correction_goes_through_and_nothing_is_claimed_once_the_broker_is_dow
         page.wait_for_load_state()
         page.keyboard.press("f")
         page.get_by_text("used in model version 2").wait_for()
+        page.get_by_role("link", name="Devices").click()
+        page.get_by_role("link", name=BOT).click()
+        page.get_by_label("Name").fill("door-bell")
+        page.get_by_role("button", name="Name it").click()
+        page.get_by_role("heading", name="door-bell").wait_for()
         page.get_by_role("link", name="Fleet").click()
         expect(page.locator("[data-name=model]")).to_have_text("2", timeout=SLOW)
         expect(page.locator("[data-name=software]")).to_have_text(__version__)

@@ -75,3 +75,9 @@ def test_the_groups_ordinary_samples_and_the_hosts_other_conversations_must_stay
     assert "ordinary samples flagged would go" in judgement.refusal
     assert "other conversations" in judgement.blamed["label"]
     assert np.isclose(judgement.figures["the group's ordinary samples flagged"][1], 1)
+
+
+def test_the_figures_before_are_the_running_models_and_not_the_bases():
+    running = Model(BUNDLE.changed({"note": b"another part"}, threshold=1.1))
+    before, after = Gate(BASE, running).review_network(BASE, KIT, [], []).figures["reference attacks detected"]
+    assert before == 0 and after > 0.5
