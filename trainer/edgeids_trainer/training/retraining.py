@@ -26,6 +26,7 @@ _TABLE_SCHEDULE = Schedule(5, rate=0.004, batch=512, min_steps=2000, anchored=Tr
 _FLOW_SCHEDULE = replace(_TABLE_SCHEDULE, rate=0.0015, decay=2.0)
 _MIN_NETWORK_WEIGHT = 0.1  # Each sub-network learns a little from rows outside its cluster.
 _TIME_STRETCHES = 40
+_SAFE_SCORE = 0.95  # Fine-tuning seldom takes an attack from here to below the threshold.
 _MAX_PORTS_OF_ONE_SERVICE = 3
 # The standard deviation of the noise that is added to rows, in quantized steps. A false alarm should stay cured as
 # its counts grow, and a missed attack must not take in its neighbours.
@@ -159,12 +160,12 @@ def _flow_groups(
         uncorrected = ~np.isin(_codes(moved, code), _codes(taught.quantized, code))
         groups.append(_rehearsed(teacher, moved[:, uncorrected], 0.1))
     if len(undisputed := _undisputed_attacks(teacher, kit, corrections)):
-        groups.append(_taught(teacher, undisputed, 0.05))
+        groups.append(_taught(teacher, undisputed, 0.02))
     return taught, [*groups, _taught(teacher, taught, 0.1)]
 
 
 def _undisputed_attacks(teacher: Scorer, kit: Kit, corrections: list[LabelledRows]) -> LabelledRows:
-    """The kit's real attacks, to be taught again: some lie so near the threshold that any training tips them over.
+    """The kit's real attacks that lie near the threshold. Unless they are taught again, any training tips them.
 
     The classes that false alarms were flagged as are left out, so that the gate can see whether a label reached those.
     """
@@ -172,8 +173,9 @@ def _undisputed_attacks(teacher: Scorer, kit: Kit, corrections: list[LabelledRow
         return kit.known
     rows = LabelledRows.join(*corrections)
     disputed = teacher.predict(rows.quantized).label[rows.label == 0]
-    detected = teacher.predict(kit.known.quantized).label > 0
-    return kit.known[detected & ~np.isin(kit.known.label, disputed)]
+    score = teacher.predict(kit.known.quantized).score
+    borderline = (score > teacher.manifest.threshold / 2) & (score < _SAFE_SCORE)
+    return kit.known[borderline & ~np.isin(kit.known.label, disputed)]
 
 
 def _variants(
