@@ -78,7 +78,7 @@ def test_a_missed_attack_trains_the_network_and_a_revocation_takes_it_out(fleet)
     assert gateway.offenders(elsewhere) == {OTHER}
     undo.revoke(fleet.store, label_id)
     fleet.exchange()
-    assert gateway.offenders(elsewhere) == set()
+    assert gateway.offenders(beacon("192.168.1.89", 8443, "198.51.100.200")) == set()
 
 
 @pytest.mark.parametrize("elsewhere", [False, True])
