@@ -11,6 +11,7 @@ import numpy as np
 from benchmarks.measuring import row
 from benchmarks.recipes import KDD, SETS, UNSW, load
 from edgeids_models.bundle import TREE
+from edgeids_models.inference.encoder import LOWEST
 from edgeids_models.inference.imputer import impute
 from edgeids_models.inference.scorer import Scorer
 from edgeids_models.inference.tree import find_leaves
@@ -28,7 +29,7 @@ STEP = 50
 def stream(folder):
     """Each row is scored before it is learnt from. As in the service, each retraining starts from the first model."""
     learn = load(folder / SETS[KDD][0])
-    test, (first, kit) = load(folder / SETS[KDD][1], classes=learn.classes), train(learn, Options("dt-pca-dnn"))
+    test, (first, kit) = load(folder / SETS[KDD][1], like=learn), train(learn, Options("dt-pca-dnn"))
     quantized = Scorer(first).encode(test.features)
     row("Learns from", "Attack or not", "Retrainings", "Rows that the tree spares the network")
     for source, errors in (("nothing", np.inf), ("its errors, corrected", ERRORS), ("its own labels", 5 * ERRORS)):
@@ -51,10 +52,18 @@ def imputation(folder):
     """Errors are on the encoder's scale of 0 to 1, over the numeric cells that were hidden."""
     learn, test = (load(folder / path).features for path in SETS[UNSW])
     encoder, rng = fit_encoder(learn, "log"), np.random.default_rng(0)
-    imputers = {method: fit_imputer(encoder.encode(learn), method, rng) for method in ("fcmrp", "rkmc")}
+    imputers = {method: fit_imputer(encoder.encode(learn), encoder, method, rng) for method in ("fcmrp", "rkmc")}
     whole = encoder.encode(test)
+    service = np.flatnonzero([name.startswith("service=") for name in encoder.inputs])
+    named = whole[:, test.categoricals["service"] != ""]
+    for method in imputers:
+        complete = encoder.encode(learn)[:, learn.categoricals["service"] != ""]
+        filled = named.copy()
+        filled[service] = LOWEST
+        impute(filled, fit_imputer(complete, encoder, method, rng))
+        print(f"{method} restores {(filled == named)[service].all(axis=0).mean():.1%} of hidden services")
     row("Missing", "FCMRP RMSE", "FCMRP MAE", "RKMC RMSE", "RKMC MAE", "Median RMSE", "Median MAE")
-    for share in (0.05, 0.1, 0.15, 0.2, 0.25):
+    for share in (0.05, 0.25):
         hidden, cells = rng.random(whole.shape) < share, []
         hidden[len(encoder.scales) :] = False
         for imputer in (*imputers.values(), None):

@@ -30,6 +30,7 @@ MANIFEST = "manifest.json"
 NETWORK = "network.tflite"
 CENTRES = "centres.npz"
 NOVELTY = "novelty.npz"
+AUTOENCODER = "autoencoder.npz"  # A novelty detector of another type. A bundle has one of the two.
 TREE = "tree.npz"
 IMPUTER = "imputer.npz"
 

@@ -44,6 +44,7 @@ class RecipeClassifier(ClassifierMixin, BaseEstimator):
     keep_columns: Sequence[str] = ()
     drop_columns: Sequence[str] = ()
     false_alarm_rate: float | None = None
+    novelty: str | None = None
     epochs: int | None = None
     scaling: str | None = None
     balance: str | None = None

@@ -10,6 +10,7 @@ RECIPES = ("default", "mdpca-dbn", "dbn", "dt-pca-dnn", "fruitfly-ae", "anfis-re
 BALANCING = ("none", "smote", "weights", "sampling")
 SCALINGS = ("min-max", "log", "quantile", "robust", "log+quantile")
 IMPUTERS = ("fcmrp", "rkmc", "median")
+NOVELTIES = ("centres", "autoencoder")
 HEADS = ("bpn", "softmax")
 FALSE_ALARM_RATE = 0.0005
 SITES = 600
@@ -19,7 +20,14 @@ MAX_LAYER_WIDTH = 4096
 MAX_RULES = 1024
 MAX_CHANNELS = 64
 
-_CHOICES = {"recipe": RECIPES, "balance": BALANCING, "scaling": SCALINGS, "imputer": IMPUTERS, "head": HEADS}
+_CHOICES = {
+    "recipe": RECIPES,
+    "balance": BALANCING,
+    "scaling": SCALINGS,
+    "imputer": IMPUTERS,
+    "head": HEADS,
+    "novelty": NOVELTIES,
+}
 _RANGES = {
     "seed": (0, 2**31 - 1),
     "false_alarm_rate": (0, MAX_FALSE_ALARM_RATE),
@@ -40,6 +48,7 @@ class Options:
     recipe: str = "default"
     seed: int = 0
     false_alarm_rate: float | None = None
+    novelty: str | None = None
     hidden: tuple[int, ...] | None = None
     epochs: int | None = None
     scaling: str | None = None

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from edgeids_models.bundle import CENTRES, IMPUTER, NETWORK, NOVELTY, TREE, Bundle, TableSource
+from edgeids_models.bundle import CENTRES, IMPUTER, NETWORK, TREE, Bundle, TableSource
 from edgeids_models.companions import COMPANIONS, Companion
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.centroids import Centroids, memberships
 from edgeids_models.inference.imputer import impute
-from edgeids_models.inference.novelty import NoveltyDetector
+from edgeids_models.inference.novelty import detector_of
 from edgeids_models.inference.tflite import checked_network
 from edgeids_models.inference.tree import PROBABILITIES_ARRAY, find_leaves
 from edgeids_streams.formats.recognition import InputSpec
@@ -54,8 +54,7 @@ class Scorer:
             self._imputer = bundle.arrays(IMPUTER)
             clusters = bundle.arrays(CENTRES)
             self._clusters = Centroids(clusters["centres"], clusters["cluster"]) if clusters else None
-            novelty = bundle.arrays(NOVELTY)
-            self._novelty = NoveltyDetector.of_arrays(novelty) if novelty else None
+            self._novelty = detector_of(bundle)
             self.predict(np.zeros((len(self.manifest.encoder.inputs), 2), np.float32))
         except (ValueError, RuntimeError, KeyError, IndexError, TypeError) as error:
             raise UserError(f"the model's parts do not fit together: {error}") from None

@@ -20,6 +20,7 @@ from edgeids_trainer.options import (
     MAX_CLUSTERS,
     MAX_FALSE_ALARM_RATE,
     MAX_RULES,
+    NOVELTIES,
     RECIPES,
     SCALINGS,
     SITES,
@@ -49,6 +50,7 @@ def _widths(_: click.Context, __: click.Parameter, text: str | None) -> tuple[in
     metavar="R",
     help="The share of held-out benign rows that novelty may flag.  [default: 0.0005]",
 )
+@setting("--novelty", type=click.Choice(NOVELTIES), help="The novelty detector.  [default: centres]")
 @setting(
     "--simulate",
     type=click.IntRange(0),

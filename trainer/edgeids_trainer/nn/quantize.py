@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -28,7 +29,8 @@ def quantize(model: Model, inputs: np.ndarray, label: np.ndarray) -> bytes:
 
     forward = tf.function(lambda quantized: model.forward(model.weights, quantized), autograph=False)
     graph = forward.get_concrete_function(tf.TensorSpec([batch_size, inputs.shape[1]]))
-    with quiet_stderr(), contextlib.redirect_stdout(io.StringIO()):
+    with quiet_stderr(), contextlib.redirect_stdout(io.StringIO()), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Statistics for quantized inputs")  # Calibration supplies them.
         converter = tf.lite.TFLiteConverter.from_concrete_functions([graph], forward)
         converter.optimizations = [tf.lite.Optimize.DEFAULT]
         converter.representative_dataset = calibration_batches

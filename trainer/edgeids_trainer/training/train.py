@@ -19,6 +19,7 @@ from edgeids_trainer.training.kit import Kit, LabelledRows
 from edgeids_trainer.training.kit_rows import build_kit
 
 HELD_OUT_SHARE = 0.1
+MAX_HELD_OUT_ROWS = 2500  # Of a table, whose every row is a group. More would be of more use in training.
 MIN_ROWS = 20
 THRESHOLD_RANGE = 0.5, 0.8
 
@@ -47,9 +48,11 @@ def train(examples: Examples, options: Options) -> tuple[Bundle, Kit]:
 def _held_out(examples: Examples, rng: np.random.Generator) -> np.ndarray:
     """Whole groups: simulated sites if there are any, so that no real capture is spent on it."""
     groups = np.setdiff1d(examples.group, examples.group[examples.real])
+    count = round(HELD_OUT_SHARE * len(groups))
     if len(groups) <= 1:
         groups = np.unique(examples.group)
-    held_out = np.isin(examples.group, rng.permutation(groups)[: max(round(HELD_OUT_SHARE * len(groups)), 1)])
+        count = min(round(HELD_OUT_SHARE * len(groups)), MAX_HELD_OUT_ROWS)
+    held_out = np.isin(examples.group, rng.permutation(groups)[: max(count, 1)])
     if held_out.mean() > 0.5:  # One capture is most of the data, so its last part must serve.
         held_out = np.arange(len(held_out)) >= (1 - HELD_OUT_SHARE) * len(held_out)
     # A class with no other rows stays in training.
@@ -80,9 +83,9 @@ def _with_thresholds(
         threshold = np.quantile(Scorer(bundle).predict(held_out_benign).score, 1 - data.kind.max_flagged_benign)
         bundle = bundle.changed(threshold=round(float(np.clip(threshold, *THRESHOLD_RANGE)), 3))
     rate = data.options.false_alarm_rate
-    if rate is None and trained.novelty:
+    if rate is None and (trained.novelty or data.options.novelty):
         rate = FALSE_ALARM_RATE
-    return with_novelty(bundle, trained_benign, held_out_benign, rate, rng) if rate else bundle
+    return with_novelty(bundle, trained_benign, held_out_benign, rate, rng, data.options.novelty) if rate else bundle
 
 
 def _held_out_metrics(
