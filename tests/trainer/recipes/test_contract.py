@@ -5,19 +5,20 @@ import json
 import numpy as np
 import pytest
 
-from edgeids_models.bundle import CENTRES, Bundle
+from edgeids_models.bundle import AUTOENCODER, CENTRES, NOVELTY, Bundle
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.centroids import Centroids
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.problems import Problems
 from edgeids_trainer.algorithms import density_peaks
+from edgeids_trainer.algorithms.novelty import with_more_normal_rows
 from edgeids_trainer.datasets import examples
 from edgeids_trainer.datasets.flow_examples import from_flows
 from edgeids_trainer.options import RECIPES, Options
 from edgeids_trainer.recipes.fruitfly_ae import fruit_fly_search
 from edgeids_trainer.training.kit import Kit, LabelledRows
-from edgeids_trainer.training.retraining import FineTuningSettings, retrain
+from edgeids_trainer.training.retraining import FineTuningSettings, refit_novelty, retrain
 from edgeids_trainer.training.train import train
 from tests.builders import SCANNER, csv_text, ordinary, pipeline, read, sweep, table, together
 from tests.services.processes import edgeids
@@ -38,7 +39,7 @@ def sites():
 
 
 def quick(recipe, **more):
-    return Options(recipe, **{"epochs": 8, "search": 1, "width": 4} | more)
+    return Options(recipe, **{"epochs": 25 if recipe == "dbn" else 8, "search": 1, "width": 4} | more)
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -81,13 +82,34 @@ def test_the_same_seed_gives_the_same_bundle_in_another_process(table_bundle, tm
     assert trained(0) == table_bundle.read_bytes() != trained(1)
 
 
-def test_novelty_keeps_to_its_budget_and_flags_what_no_class_covers(tables):
+@pytest.mark.parametrize(("method", "part"), [(None, NOVELTY), ("autoencoder", AUTOENCODER)])
+def test_novelty_keeps_to_its_budget_flags_what_no_class_covers_and_takes_corrections(tables, method, part):
     learn, test = tables
-    scorer = Scorer(train(learn, quick("default", false_alarm_rate=0.05))[0])
+    bundle, _ = train(learn, quick("default", false_alarm_rate=0.05, novelty=method, epochs=2))
+    scorer = Scorer(Bundle.parse(bundle.to_bytes()))
+    assert {AUTOENCODER, NOVELTY} & set(bundle.parts) == {part}
     assert 0.005 < scorer(test.features).novel[test.label == 0].mean() < 0.12
     strange = test.features.take(np.flatnonzero(test.label == 0))
-    strange.categoricals["service"][:] = "mail"
-    assert (scorer(strange).label > 0).all()
+    strange.categoricals["service"][:] = "unheard of"
+    assert scorer(strange).novel.mean() > 0.9
+
+    rng = np.random.default_rng(0)
+    corrected = with_more_normal_rows(bundle, scorer.encode(strange), rng)
+    assert Scorer(corrected)(strange).novel.mean() < 0.1
+    refitted = refit_novelty(bundle, scorer.encode(strange), None, rng)
+    assert set(refitted.parts) == set(bundle.parts)
+    assert Scorer(refitted)(strange).novel.mean() < 0.12
+
+
+def test_fruitfly_ae_fills_an_empty_category(tables):
+    learn, test = (part.take(np.arange(len(part))) for part in tables)
+    for part in (learn, test):
+        part.features.categoricals["service"] = np.array(["web", "dns", "mail"], object)[part.label]
+    learn.features.categoricals["service"][::2] = ""
+    scorer = Scorer(train(learn, quick("fruitfly-ae", epochs=1, hidden=(8,)))[0])
+    whole = scorer.encode(test.features)
+    test.features.categoricals["service"][:] = ""
+    assert (scorer.encode(test.features) == whole).all(axis=0).mean() > 0.95
 
 
 def test_evaluate_prints_figures_and_writes_a_page_that_stands_alone(table_bundle, tmp_path):
@@ -121,7 +143,7 @@ def test_mdpca_dbn_on_nsl_kdd_keeps_its_verdicts_through_int8_and_condensing(dat
     learn, test = (
         examples.from_tables([read(data / f"nsl-kdd/{name}.txt.gz")]) for name in ("KDDTrain+_20Percent", "KDDTest+")
     )
-    bundle, kit = train(learn, Options("mdpca-dbn"))
+    bundle, kit = train(learn, Options("mdpca-dbn", epochs=5))
     scorer = Scorer(bundle)
     verdicts = scorer(test.features).label
     assert ((verdicts > 0) == (test.label > 0)).mean() > 0.76 and bundle.arrays(CENTRES)["cluster"].max() == 1

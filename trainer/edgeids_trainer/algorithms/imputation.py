@@ -9,6 +9,8 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import euclidean_distances
 
 from edgeids_models.bundle import Arrays
+from edgeids_models.inference.encoder import Encoder
+from edgeids_models.inference.imputer import CATEGORY_BOUNDS_ARRAY, empty_categories
 
 CLUSTERS = 48
 BOUNDARY = 1.15  # "Nearly as close", as a ratio of distances.
@@ -16,11 +18,13 @@ FUZZINESS = 1.2  # The usual 2 pulls all centres together in this many dimension
 LOWER_WEIGHT = 0.7
 _ROUNDS = 20
 _MAX_ROWS = 20_000
+_MIN_COMPLETE_ROWS = 4 * CLUSTERS
 
 
-def fit_imputer(quantized: np.ndarray, method: str, rng: np.random.Generator) -> Arrays:
+def fit_imputer(quantized: np.ndarray, encoder: Encoder, method: str, rng: np.random.Generator) -> Arrays:
     """`method` is "fcmrp" (fuzzy c-means with rough parameters) or "rkmc" (rough k-means centroids)."""
-    points = quantized.T[rng.permutation(quantized.shape[1])[:_MAX_ROWS]].astype(np.float64)
+    bounds = np.cumsum([len(encoder.scales), *map(len, encoder.categories.values())])
+    points = _complete_rows(quantized, encoder, bounds, rng)
     centres = kmeans_plusplus(points, min(CLUSTERS, len(points)), random_state=int(rng.integers(2**31)))[0]
     for _ in range(_ROUNDS):
         if method == "fcmrp":
@@ -32,7 +36,19 @@ def fit_imputer(quantized: np.ndarray, method: str, rng: np.random.Generator) ->
             centres = LOWER_WEIGHT * lower + (1 - LOWER_WEIGHT) * upper
     lower, upper = _approximations(points, centres) if method == "fcmrp" else (centres, centres)
     means = {"centres": centres, "lower": lower, "upper": upper}
-    return {name: np.rint(mean).astype(np.int8) for name, mean in means.items()} | {"boundary": np.array([BOUNDARY])}
+    arrays = {name: np.rint(mean).astype(np.int8) for name, mean in means.items()}
+    return arrays | {"boundary": np.array([BOUNDARY]), CATEGORY_BOUNDS_ARRAY: bounds}
+
+
+def _complete_rows(quantized: np.ndarray, encoder: Encoder, bounds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A sample of the rows with no empty cell. If those are few, it is of all rows, filled with the medians."""
+    incomplete = np.isnan(quantized).any(axis=0)
+    for _, empty in empty_categories(quantized, bounds):
+        incomplete |= empty
+    usable = ~incomplete if np.count_nonzero(~incomplete) >= _MIN_COMPLETE_ROWS else np.ones_like(incomplete)
+    sample = quantized[:, rng.permutation(np.flatnonzero(usable))[:_MAX_ROWS]]
+    encoder.fill(sample)
+    return sample.T.astype(np.float64)
 
 
 def _approximations(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -61,6 +61,10 @@ class Model:
 
         return run
 
+    def layers(self) -> list[Layer]:
+        """Those of a model with one dense stack."""
+        return [(self.weights[f"00/{at}/w"], self.weights[f"00/{at}/b"]) for at in range(len(self.weights) // 2)]
+
     def with_input_map(self, matrix: np.ndarray, shift: np.ndarray) -> "Model":
         """Folds a linear map of the inputs into each first layer, where it costs no time and no precision."""
         weights = dict(self.weights)

@@ -10,11 +10,11 @@ from edgeids_trainer.recipes.training_data import FloatModel, TrainingData
 
 MAX_ROWS = 100_000
 MAX_RULE_ROWS = 20_000
-SCHEDULE = Schedule(10, rate=0.001, min_steps=800, momentum_prefix="rules/")
+SCHEDULE = Schedule(10, rate=0.001, constant_rate=True, min_steps=800, momentum_prefix="rules/")
 
 
 def build(data: TrainingData) -> FloatModel:
-    data.encode("log")
+    data.encode("min-max")
     options = data.options
     sample = data.rng.permutation(len(data.label))[:MAX_RULE_ROWS]
     inputs = data.inputs[sample]

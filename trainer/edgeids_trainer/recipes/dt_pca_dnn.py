@@ -16,8 +16,9 @@ EPOCHS = {"flows": 12, "table": 30}
 
 
 def build(data: TrainingData) -> FloatModel:
-    data.encode("log")
-    tree = fit_tree(data.quantized[: descriptive_inputs(data.encoder)], data.label, data.classes, data.options.seed)
+    data.encode("min-max")
+    described = data.quantized[: descriptive_inputs(data.encoder)]
+    tree = fit_tree(described, data.label, data.classes, data.options.purity, data.options.seed)
     matrix, shift = principal_components(data.inputs, data.options.pca or VARIANCE)
     shift = shift - (data.inputs @ matrix + shift).mean(axis=0)
     layers = random_layers([len(shift), *(data.options.hidden or HIDDEN), data.classes], data.rng)

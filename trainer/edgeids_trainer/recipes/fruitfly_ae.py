@@ -9,7 +9,8 @@ from functools import cache
 import numpy as np
 from scipy.special import expit
 
-from edgeids_models.bundle import IMPUTER
+from edgeids_models.bundle import IMPUTER, Arrays
+from edgeids_models.inference.encoder import Encoder
 from edgeids_models.inference.imputer import impute
 from edgeids_trainer.algorithms.imputation import fit_imputer
 from edgeids_trainer.nn import descent
@@ -32,11 +33,8 @@ _TRIAL = Schedule(1, rate=0.02, min_steps=500, title=None)
 def build(data: TrainingData) -> FloatModel:
     data.encode("log")
     parts = {}
-    if data.kind.has_empty_cells:
-        parts[IMPUTER] = fit_imputer(data.quantized, data.options.imputer, data.rng)
-        data.quantized = data.encoder.encode(data.examples.features)
-        impute(data.quantized, parts[IMPUTER])
-        data.inputs = to_unit_range(data.quantized)
+    if data.kind.has_empty_cells and data.options.imputer != "median":
+        parts[IMPUTER] = _impute(data)
     training, validation = data.split(data.dataset(), MAX_SEARCH_ROWS)
 
     @cache
@@ -48,6 +46,17 @@ def build(data: TrainingData) -> FloatModel:
     model = _stacked_autoencoder(data, training, widths)
     model = data.fit(model, data.dataset(), Schedule(EPOCHS[data.kind.name], rate=0.01))
     return FloatModel(model, parts=parts, metrics={"widths": widths})
+
+
+def _impute(data: TrainingData) -> Arrays:
+    """Fits the imputer, and encodes the rows again with it. An empty category is now missing, and not a value."""
+    named = {name: tuple(filter(None, values)) for name, values in data.encoder.categories.items()}
+    data.encoder = Encoder(data.encoder.scales, {name: values for name, values in named.items() if values})
+    data.quantized = data.encoder.encode(data.examples.features)
+    imputer = fit_imputer(data.quantized, data.encoder, data.options.imputer, data.rng)
+    impute(data.quantized, imputer)
+    data.inputs = to_unit_range(data.quantized)
+    return imputer
 
 
 def fruit_fly_search(

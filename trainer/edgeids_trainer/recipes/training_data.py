@@ -92,11 +92,16 @@ class TrainingData:
         validation: Dataset | None = None,
     ) -> Model:
         """The user's options override the recipe's `balance` and number of epochs."""
-        dataset = balanced(dataset, self.options.balance or balance, self.rng)
+        dataset = self.balanced(dataset, balance)
+        return descent.fit(model, dataset, self.scheduled(schedule), self.rng, validation=validation)
+
+    def balanced(self, dataset: Dataset, balance: str = "none") -> Dataset:
+        return balanced(dataset, self.options.balance or balance, self.rng)
+
+    def scheduled(self, schedule: Schedule) -> Schedule:
         if epochs := self.options.epochs:
-            min_steps = min(schedule.min_steps, MIN_STEPS_PER_EPOCH * epochs)
-            schedule = replace(schedule, epochs=epochs, min_steps=min_steps)
-        return descent.fit(model, dataset, schedule, self.rng, validation=validation)
+            return replace(schedule, epochs=epochs, min_steps=min(schedule.min_steps, MIN_STEPS_PER_EPOCH * epochs))
+        return schedule
 
     def split(self, dataset: Dataset, max_rows: int) -> tuple[Dataset, Dataset]:
         """A part to train on, and a fifth to validate on. A capture or a site stays on one side."""
