@@ -26,6 +26,7 @@ _TABLE_SCHEDULE = Schedule(5, rate=0.004, batch=512, min_steps=2000, anchored=Tr
 _FLOW_SCHEDULE = replace(_TABLE_SCHEDULE, rate=0.0015, decay=2.0)
 _MIN_NETWORK_WEIGHT = 0.1  # Each sub-network learns a little from rows outside its cluster.
 _TIME_STRETCHES = 40
+_NEWNESS_FEATURES = ("new_peer", "new_port")
 _SAFE_SCORE = 0.95  # Fine-tuning seldom takes an attack from here to below the threshold.
 _MAX_PORTS_OF_ONE_SERVICE = 3
 # The standard deviation of the noise that is added to rows, in quantized steps. A false alarm should stay cured as
@@ -149,6 +150,9 @@ def _flow_groups(
     drifts = np.array([BY_NAME[name].drifts for name in names])[:, None]
     count = VARIANT_ROWS // len(corrections)
     variants = [_variants(rows, count + len(rows), drifts, code, rng) for rows in corrections]
+    newness = np.array([names.index(name) for name in _NEWNESS_FEATURES if name in names], int)
+    for rows in variants:  # A harmless habit must stay cured once its peer and port are no longer new.
+        rows.quantized[np.ix_(newness, np.flatnonzero(rows.label == 0)[::2])] = LOWEST
     taught = LabelledRows.join(*variants)
     false_alarms_of_one_service = [
         rows
