@@ -15,6 +15,8 @@ from edgeids_streams.records.hash_table import address_key, mix
 
 CROWD_MIN_SOURCES = 8  # A minute, to one host.
 FLOOD_MIN_SOURCES = 500  # A minute, to one host. Whatever each is flagged as, together they are a flood.
+SHARED_SERVER_MAX_FLOWS = 20  # A minute, from the average one of its clients.
+SHARED_SERVER_MAX_PACKETS = 250  # In one unanswered flow.
 BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
 BACKGROUND_MAX_PORTS = 100  # The same, in an hour or two.
 
@@ -91,7 +93,10 @@ def flagged_flows(
     ignored = (flows.dst_packets == 0) | flows.failed & (own_flows < BACKGROUND_MAX_FLOWS)
     ignored &= features["pair_ports_hour"][rows] < BACKGROUND_MAX_PORTS
     kind[inbound & ignored & (kind != FLOOD.number)] = PROBING.number
-    kind[in_crowd & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = DISTRIBUTED_FLOOD.number
+    shares_server = in_crowd & _is_device_among_many(flows, features, rows, local)
+    kind[in_crowd & ~shares_server & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = (
+        DISTRIBUTED_FLOOD.number
+    )
 
     target = address_key(gateway, flows.dst)
     flagged = FlaggedFlows(
@@ -109,4 +114,13 @@ def flagged_flows(
     )
     # Multicast and broadcast can flood, but reach no one host to scan, guess at or obey.
     floods = (kind == FLOOD.number) | (kind == DISTRIBUTED_FLOOD.number)
-    return flagged[(features["to_group"][rows] == 0) | floods]
+    return flagged[np.where(floods, ~shares_server, features["to_group"][rows] == 0)]
+
+
+def _is_device_among_many(flows: Flows, features: Features, rows: np.ndarray, local: Networks) -> np.ndarray:
+    """On a large site, every popular server has a crowd: real local devices, which each send it little."""
+    is_real = (flows.dst_packets > 0) & (flows.src_packets != 1)  # More than a SYN that was answered.
+    is_real |= features["source_hosts_hour"][rows] > 1  # A forged source does nothing else.
+    flows_each = features["target_flows_minute"][rows] / features["target_sources_minute"][rows]
+    is_bulk = (flows.dst_packets == 0) & (flows.src_packets >= SHARED_SERVER_MAX_PACKETS)
+    return local.holds(flows.src) & is_real & (flows_each < SHARED_SERVER_MAX_FLOWS) & ~is_bulk
