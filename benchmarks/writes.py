@@ -9,6 +9,7 @@ import os
 import tempfile
 import time
 from collections import Counter
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
@@ -18,7 +19,11 @@ from benchmarks.busy_site import Site
 from benchmarks.live import serving
 from benchmarks.measuring import row, written_mb
 from edgeids_agent.cli import root
+from edgeids_agent.devices.store import DeviceStore
 from edgeids_agent.loop import Loop
+from edgeids_agent.state import checkpoint
+from edgeids_agent.state.database import Store
+from edgeids_agent.state.input_log import InputLog
 from edgeids_streams.protocol.topics import FLOWS
 from edgeids_streams.runtime.inbox import Delivery
 from tests.builders import START, zeek_json
@@ -28,6 +33,13 @@ from tests.services.processes import until
 HOUR = 3600
 DAY = 86_400
 WRITEBACK_SECONDS = 30
+WRITERS = {
+    "input.log": (InputLog, "append"),
+    "windows.zip": (checkpoint, "save"),
+    "agent.db": (Store, "commit"),
+    "devices.db": (DeviceStore, "save"),
+    "in all": (Loop, "_step"),
+}
 
 
 def sync(folder):
@@ -39,31 +51,49 @@ def sync(folder):
                 os.fdatasync(file.fileno())
 
 
+@contextmanager
+def metered(totals):
+    """Adds what each part writes to `totals`."""
+
+    def counting(name, method):
+        def call(*arguments, **keywords):
+            before = written_mb(os.getpid())
+            result = method(*arguments, **keywords)
+            totals[name] += written_mb(os.getpid()) - before
+            return result
+
+        return call
+
+    with ExitStack() as patches:
+        for name, (owner, method) in WRITERS.items():
+            patches.enter_context(patch.object(owner, method, counting(name, getattr(owner, method))))
+        yield
+
+
 def play(loop, folder, options):
     site = Site(options.captures, options.devices)
     until(lambda: loop.connections.broker.connected)
     real_monotonic = time.monotonic
     totals = Counter()
     elapsed = 0
-    with patch("time.monotonic", lambda: real_monotonic() + elapsed), patch("time.time", lambda: START + elapsed):
+    with (
+        patch("time.monotonic", lambda: real_monotonic() + elapsed),
+        patch("time.time", lambda: START + elapsed),
+        metered(totals),
+    ):
         while elapsed < (options.hours + 1) * HOUR:
             flows = site.between(elapsed, elapsed + options.step)
             elapsed += options.step
-            before = written_mb(os.getpid())
             loop._step([Delivery(FLOWS, "", zeek_json(flows))])
+            totals["flows"] += len(flows)
             if elapsed % WRITEBACK_SECONDS < options.step:
                 sync(folder)
-            if elapsed > HOUR:
-                totals.update(flows=len(flows), written=written_mb(os.getpid()) - before)
+            if elapsed <= HOUR:
+                totals.clear()
     seconds = options.hours * HOUR
-    row("Devices", "Flows a second", "Checkpoint MB", "MB written a day")
-    checkpoint_mb = (folder / "windows.zip").stat().st_size / 1e6
-    row(
-        options.devices,
-        f"{totals['flows'] / seconds:.0f}",
-        f"{checkpoint_mb:.1f}",
-        f"{totals['written'] * DAY / seconds:.0f}",
-    )
+    row("Devices", "Flows a second", *(f"{name}, MB a day" for name in WRITERS))
+    daily = (f"{totals[name] * DAY / seconds:.0f}" for name in WRITERS)
+    row(options.devices, f"{totals['flows'] / seconds:.0f}", *daily)
     loop.connections.close()
 
 

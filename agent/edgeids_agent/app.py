@@ -82,7 +82,11 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
     to_broker = partial(spool.add, BROKER)
     broker = connections.broker
     reporter = DeviceReporter(
-        settings, pipeline, to_broker, connections.sender, lambda: bool(broker and broker.connected)
+        settings,
+        pipeline,
+        partial(to_broker, expendable=True),
+        connections.sender,
+        lambda: bool(broker and broker.connected),
     )
     learner = Learner(
         settings=settings,

@@ -26,6 +26,7 @@ BROKER = "broker"
 BROKER_WINDOW = 32
 REFUSED_FILE = "refused.json"
 MAX_REFUSED_BYTES = 1 << 20
+_UNSTORED = 0  # In place of a message's id.
 
 
 class SpoolStore(Protocol):
@@ -85,8 +86,14 @@ class Spool:
         self._was_durable = store.durable
         self.size = self._measure()
 
-    def add(self, destination: str, channel: str, name: str, payload: bytes) -> None:
+    def add(self, destination: str, channel: str, name: str, payload: bytes, expendable: bool = False) -> None:
+        """An `expendable` message, as samples are, is written to the disk only if it cannot leave at once."""
         if destination not in self._destinations:
+            return
+        target = self._destinations[destination]
+        is_clear = self._has_room(target) and not (target.may_have_messages or target.paused_until)
+        if (expendable or channel == SAMPLES) and is_clear:
+            self._hand_over(target, [_Message(_UNSTORED, channel, name, payload)])
             return
         statement = "INSERT INTO spool VALUES (NULL, ?, ?, ?, ?, ?)"
         self._store.write(statement, destination, RANKS[channel], channel, name, payload)
@@ -151,13 +158,16 @@ class Spool:
             batch = messages[start : start + destination.batch]
             if RANKS[batch[0].channel] in destination.paused_until or not self._has_room(destination):
                 return
-            payload = b"\n".join(message.payload for message in batch)
-            receipt = destination.send(batch[0].channel, batch[0].name, payload)
-            destination.under_way[receipt] = batch
-            if receipt.done():
-                self._settle(destination)
-            else:
-                receipt.add_done_callback(lambda _: self._wake())
+            self._hand_over(destination, batch)
+
+    def _hand_over(self, destination: Destination, batch: list[_Message]) -> None:
+        payload = b"\n".join(message.payload for message in batch)
+        receipt = destination.send(batch[0].channel, batch[0].name, payload)
+        destination.under_way[receipt] = batch
+        if receipt.done():
+            self._settle(destination)
+        else:
+            receipt.add_done_callback(lambda _: self._wake())
 
     def _next_messages(self, destination: Destination) -> list[_Message]:
         self._store.commit()
@@ -175,12 +185,15 @@ class Spool:
         for receipt in [receipt for receipt in destination.under_way if receipt.done()]:
             batch = destination.under_way.pop(receipt)
             error = receipt.exception()
+            is_stored = batch[0].id != _UNSTORED
             if isinstance(error, PermanentRefusal):
                 self._set_aside(destination, batch, error)
             elif error:
                 self._retry_later(destination, batch[0].channel, error)
+                if not is_stored:
+                    self.add(destination.label, batch[0].channel, batch[0].name, batch[0].payload)
                 continue
-            for message in batch:
+            for message in batch if is_stored else ():
                 self._store.write("DELETE FROM spool WHERE id = ?", message.id)
                 self.size -= len(message.payload)
 

@@ -63,6 +63,7 @@ def open_database(
     database = sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS, check_same_thread=False)
     try:
         database.executescript("PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 4194304;")
+        database.execute("PRAGMA secure_delete = FAST")  # Debian's default would write each freed page again.
         found = _format_of(database)
         if found == 0:
             database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")

@@ -74,3 +74,14 @@ def test_retry_after_is_obeyed_and_holds_up_no_other_channel(tmp_path, monkeypat
     assert not rig.spool.busy
     now += 2
     assert rig.add().sent == [b"f", b"first", b"second"]
+
+
+def test_a_sample_that_leaves_at_once_is_never_written_and_one_that_fails_is_kept(tmp_path):
+    rig = Rig(tmp_path).add()
+    written = (tmp_path / "agent.db-wal").read_bytes()
+    assert rig.add(("samples", b"first")).sent == [b"first"]
+    assert (tmp_path / "agent.db-wal").read_bytes() == written
+
+    rig.errors[b"second"] = DeliveryError("not now")
+    rig.add(("samples", b"second"))
+    assert Rig(tmp_path).add().sent == [b"second"]
