@@ -108,8 +108,9 @@ class Connections:
                 gateway = delivery.name[:128] or self._settings.name
                 (decoded[gateway, delivery.source] if delivery.source else payloads[gateway]).append(delivery.content)
         for (gateway, url), batches in decoded.items():
-            for batch_type, alike in groupby(batches, type):
-                yield Arrived(batch_type.join(list(alike)), gateway, self._source_name(url))
+            for _, group in groupby(batches, type):
+                alike = list(group)
+                yield Arrived(alike[0].join(alike), gateway, self._source_name(url))
         for arrived in self._from_brokers(self.messages.decode(payloads)):
             self._last_message = time.monotonic()
             yield arrived

@@ -70,7 +70,7 @@ class _Rows:
 
     def flag(self, *names: str) -> np.ndarray:
         """Whether any of these features is 1."""
-        return sum(self[name] for name in names) > 0
+        return np.any([self[name] for name in names], axis=0)
 
 
 class _Grade(NamedTuple):

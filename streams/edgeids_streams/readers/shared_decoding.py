@@ -18,7 +18,7 @@ def decode_together(messages: Mapping[Reader, list[bytes]]) -> dict[Reader, Reco
         is_small = sum(map(len, payloads)) <= MAX_SMALL_BYTES
         if is_small and isinstance(reader.layout, FlowLayout) and reader.layout.likeness and reader.expects(payloads):
             groups[reader.layout.likeness][reader] = b"".join(payload.rstrip(b"\r\n") + b"\n" for payload in payloads)
-    decoded = {}
+    decoded: dict[Reader, Records] = {}
     for chunks in groups.values():
         layout = next(iter(chunks)).layout
         assert isinstance(layout, FlowLayout)
