@@ -7,6 +7,7 @@ The agent has a trust key and takes flows and names from Mosquitto. The floods c
 
 import json
 import tempfile
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ SERVICES = 6  # Of each device. Each domain's address changes every hour.
 HOURS = 30
 FLOOD = 100_000
 PART = 1000
+BATCHES_AT_ONCE = 20
 RESOLVER = pack("10.0.0.1")
 
 
@@ -83,7 +85,12 @@ def flood_of_destinations(time, numbers):
 
 
 def send(agent, batches):
-    batches = list(batches)
+    """A few batches at a time, so that the broker's queue never overflows."""
+    while some := list(islice(batches, BATCHES_AT_ONCE)):
+        send_and_wait(agent, some)
+
+
+def send_and_wait(agent, batches):
     count = sum(len(batch) for batch in batches if not isinstance(batch, Names))
     messages = (part for batch in batches for part in in_messages([line + b"\n" for line in json_lines(batch)], PART))
     agent.rate(count, lambda: publish(agent.bus, messages, window=4))
