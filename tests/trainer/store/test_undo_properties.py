@@ -91,7 +91,7 @@ class Operator(RuleBasedStateMachine):
     @rule(port=st.sampled_from([443, 443, UNLEARNABLE_PORT]))
     def report_a_missed_attack(self, port):
         host = f"192.168.1.{60 + len(self.given)}"
-        self.gateway.play(flows(12, gap=300, src=host, dport=port))
+        self.gateway.play(flows(12, gap=30, src=host, dport=port))
         label_id = self.give(None, label="flood", agent="gw", host=host, port=port)
         if port != UNLEARNABLE_PORT:
             self.learnable.add(label_id)
@@ -200,6 +200,7 @@ class Operator(RuleBasedStateMachine):
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(versions, "MAX_KEPT", 3)
+    monkeypatch.setattr("tests.fleet.PAUSE", 60)  # Over many hours, the model would take a service for a habit.
     with mock.patch.object(NetworkSearch, "_try", stand_in_training):
         yield
 
