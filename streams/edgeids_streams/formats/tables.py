@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgeids_streams.formats.column_names import LABEL_COLUMNS, reason_to_leave_out
+from edgeids_streams.formats.column_names import LABEL_COLUMNS, reason_to_leave_out, usual_labels
 from edgeids_streams.formats.errors import OtherContent
 from edgeids_streams.formats.labels import RowLabels
 from edgeids_streams.formats.spec import InputSpec
@@ -87,11 +87,11 @@ def choose_columns(names: Sequence[str], expected: InputSpec) -> tuple[list[str]
     label, keep, drop = (list(map(values.name, headings)) for headings in chosen.values())
     if both := set(keep) & {*label, *drop}:
         raise UserError(f"the column {min(both)!r} cannot be an input and also be the label or be left out")
-    if not label and expected.model_label_column in set(names) - {"", *LABEL_COLUMNS}:
-        label = [expected.model_label_column]
-    if not label:
-        usual = dict.fromkeys([*filter(None, [expected.model_label_column]), *LABEL_COLUMNS])
-        label = [name for name in usual if name in names and name not in (*keep, *drop, *(expected.schema or ()))]
+    usual = [name for name in usual_labels(names) if name not in (*keep, *drop, *(expected.schema or ()))]
+    trained_on = expected.model_label_column
+    if not label and trained_on and trained_on in names:
+        label = usual[usual.index(trained_on) :] if trained_on in usual else [trained_on]
+    label = label or usual
     reasons = {name: "--drop-column" if name in drop else reason_to_leave_out(name) for name in names}
     return label, {name: why for name, why in reasons.items() if why and name not in (*keep, *label[:1])}
 

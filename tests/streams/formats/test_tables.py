@@ -42,7 +42,14 @@ def test_an_empty_attack_type_falls_back_to_the_plain_label(rows):
 def test_headings_are_known_however_they_are_punctuated_and_scaled_numbers_are_read(rows):
     found = rows("Date first seen,Src Pt,Bytes,src_ip_bytes,attackType,class\n2026-01-01,80,   2.1 M,9,---,normal\n")
     assert {name: column.tolist() for name, column in found.columns.items()} == {"bytes": [2.1e6], "src_ip_bytes": [9]}
-    assert list(found.left_out) == ["date_first_seen", "src_pt", "attacktype"]
+    assert list(found.left_out) == ["date_first_seen", "src_pt", "class"]
+    assert (found.label_column, found.label.tolist()) == ("attacktype", ["benign"])
+
+
+def test_a_model_s_label_column_is_used_where_the_table_has_it(rows):
+    assert rows("size,label,type\n1,1,ddos\n", model_label_column="type").label.tolist() == ["ddos"]
+    assert rows("size,label,attack_cat\n1,1,DoS\n", model_label_column="label").label.tolist() == ["attack"]
+    assert rows("size,label\n1,ddos\n", model_label_column="type").label.tolist() == ["ddos"]
 
 
 def test_the_user_overrides_the_headings(rows):
