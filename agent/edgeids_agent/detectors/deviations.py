@@ -1,5 +1,6 @@
 """Reports a settled device's first-ever services, and uploads far beyond its habit."""
 
+import math
 from collections.abc import Callable
 
 import msgspec
@@ -27,6 +28,7 @@ from edgeids_streams.records.flows import Flows
 MAX_ANSWERED_CHANGES = 8
 MAX_UNANSWERED_CHANGES = 3
 MANY_DEVICES = 3
+MANY_SERVICES = "many-services"
 BUSIEST_SERVICE_FACTOR = 2  # An upload must also be so many times the peak of any of the device's services.
 
 
@@ -54,12 +56,25 @@ class DeviationDetector(Detector):
         findings = []
         changed = self._changed_services(seen)
         scans = _scans_in(earlier)
+        table = site.profiles.table
+        # Once a device's changes are being summed up, the rest of a flood of them is only counted.
+        sums: dict[tuple[int, bool], tuple[Finding, list[np.ndarray]]] = {}
         for place in np.argsort(changed.rows[changed.firsts]).tolist():
             conversations = changed.rows[changed.firsts[place] : changed.lasts[place] + 1]
             row = int(changed.distinct[place])
+            owner = (int(table.device[row]), bool(table.first_answered[row] < math.inf))
+            if owner in sums and row not in uploads and table.reported[row] == Reported.NOT_YET.value:
+                table.reported[row] = Reported.WITH_OTHER_SERVICES
+                sums[owner][1].append(seen.usage.conversations.flow[conversations])
+                continue
             if scans and self._change(seen, int(conversations[0])).is_probe_of(scans):
                 continue
-            findings += self._on_change(seen, conversations, uploads.pop(row, None), row in calling_home)
+            found = self._on_change(seen, conversations, uploads.pop(row, None), row in calling_home)
+            if found and found[0].details["change"] == MANY_SERVICES:
+                sums.setdefault(owner, (found[0], []))
+            findings += found
+        for first, later in sums.values():
+            findings += seen.followed_by(first, np.concatenate(later))[1:] if later else []
         return Detected(findings + [self._on_upload(seen, upload) for upload in uploads.values()])
 
     def _changed_services(self, seen: SiteBatch) -> Groups:
@@ -177,7 +192,7 @@ class DeviationDetector(Detector):
         else:
             finding.key = incident_key(seen.gateway, finding.kind, change.device.identity, int(finding.severity or 0))
             finding.reason = f"one of many changes: {finding.reason}"
-            finding.details = {"change": "many-services"}
+            finding.details = {"change": MANY_SERVICES}
         return finding
 
     def _rhythm(self, key: int, starts: np.ndarray) -> float:
