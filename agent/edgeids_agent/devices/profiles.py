@@ -1,6 +1,7 @@
 """Each device's services: which one a conversation belongs to, whether it is learnt, and when learning ends."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
@@ -259,7 +260,8 @@ class Profiles:
         self.index = Index()
 
     def habits(self, device: Device) -> list[Service]:
-        return [service for service, row in device.services.items() if self.table.standing[row] == Standing.HABIT]
+        is_habit = self.table.standing[list(device.services.values())] == Standing.HABIT
+        return list(compress(device.services, is_habit.tolist()))
 
     def users(self, service: Service) -> np.ndarray:
         """The rows of the devices that have this habit."""

@@ -185,3 +185,13 @@ def test_the_size_of_batches_changes_no_result():
     in_parts = Plant(*names, *(traffic[at : at + 97] for at in range(0, len(traffic), 97))).earlier
     assert len(whole) == 3
     assert sorted(facts(whole)) == sorted(facts(in_parts))
+
+
+def test_a_flood_of_new_destinations_is_summed_up_with_every_flow_counted():
+    plant = Plant()
+    plant.play(event(30, dst=[f"198.51.100.{host}" for host in range(1, 31)]))
+    alerts = [ended.to_alert(0) for ended in plant.pipeline.finish() if ended.incident.class_name == "deviation"]
+    assert sorted((alert.change, alert.flows) for alert in alerts) == [
+        ("many-services", 22),
+        *[("new-destination", 1)] * 8,
+    ]
