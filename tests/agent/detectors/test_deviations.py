@@ -189,7 +189,7 @@ def test_the_size_of_batches_changes_no_result():
 
 def test_a_flood_of_new_destinations_is_summed_up_with_every_flow_counted():
     plant = Plant()
-    plant.play(event(30, dst=[f"198.51.100.{host}" for host in range(1, 31)]))
+    plant.play(event(30, dst=[f"198.51.100.{host}" for host in range(101, 131)]))
     alerts = [ended.to_alert(0) for ended in plant.pipeline.finish() if ended.incident.class_name == "deviation"]
     assert sorted((alert.change, alert.flows) for alert in alerts) == [
         ("many-services", 22),
