@@ -38,13 +38,21 @@ def test_calls_to_an_address_that_was_never_looked_up_are_named(period, jitter, 
 
 
 def test_the_reason_gives_the_name_and_the_rhythm():
-    batches = named("camfeed.duckdns.org"), check_ins(12, 300, dport=7443)
+    batches = named("camfeed.duckdns.org"), check_ins(12, 300)
     (incident,) = open_incidents(pipeline(), BEACON, *batches)
     assert incident.reason == (
-        f"12 connections to camfeed.duckdns.org ({SERVER}) on TCP port 7443, "
+        f"12 connections to camfeed.duckdns.org ({SERVER}) on TCP port 443, "
         "about 5 min apart, 100% evenly spaced, 100% of one size"
     )
     assert (incident.details["domain"], incident.severity) == ("camfeed.duckdns.org", Severity.MEDIUM)
+
+
+def test_a_beacon_that_the_flow_model_knows_too_is_one_incident():
+    both = pipeline()
+    for batch in named("camfeed.duckdns.org"), check_ins(12, 300, dport=7443):
+        both.process(batch)
+    (incident,) = both.tracker.open.values()
+    assert (incident.class_name, incident.severity) == ("command-and-control", Severity.MEDIUM)
 
 
 def test_a_miner_is_named_from_one_held_connection():
