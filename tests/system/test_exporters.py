@@ -16,6 +16,7 @@ from edgeids_streams.assembly.assembler import Assembly
 from edgeids_streams.formats.writer import address_texts
 from edgeids_streams.netflow.decoder import Exporter
 from edgeids_streams.packets.pcap import read_frames
+from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.runtime.problems import Problems
 from tests.builders import incidents, read
@@ -165,4 +166,6 @@ def test_devices_being_set_up_raise_nothing(name, data, tmp_path):
         (folder := tmp_path / path.name).mkdir()
         (folder / "packets.pcap").write_bytes(gzip.decompress(path.read_bytes()))
         found = EXPORTERS[name](folder / "packets.pcap", folder)
-        assert len(found) and incidents(found) == [], path.name
+        assert len(found) and incidents(found[found.start.argsort(kind="stable")]) == [], path.name
+        # At a capture's end an exporter empties its table in any order. `scan` sorts that, and an agent cannot.
+        assert {incident.severity for incident in incidents(found)} <= {Severity.LOW}, path.name
