@@ -1,5 +1,6 @@
 PYTHON ?= python3
 DATA ?= ../shared/data
+WORKERS ?= 4
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements.lock
 
@@ -10,7 +11,7 @@ demo: .venv/demo-ready  ## Add ARGS=--stay to keep the console up.
 
 test: .venv/ready
 	scripts/install-services
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -21,8 +22,8 @@ docs: .venv/ready  ## Rewrites the generated pages.
 	$(BIN)/python scripts/settings_reference.py > docs/settings.md
 	$(BIN)/python -m edgeids_models.features.reference docs/features.md
 
-faults: .venv/ready  ## The long forms of the fault tests.
-	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest tests/system/test_faults.py tests/system/test_locks.py $(ARGS)
+faults: .venv/ready  ## Every file of tests that has long forms.
+	EDGEIDS_LONG_TESTS=1 $(BIN)/pytest $$(grep -rl --include 'test_*.py' EDGEIDS_LONG_TESTS tests) $(ARGS)
 
 bundle: .venv/ready  ## Rebuilds the built-in bundle and its kit.
 	$(BIN)/python -m edgeids_trainer.training.builtin $(DATA)/captures

@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -7,7 +6,7 @@ from hypothesis import settings
 from tests.builders import csv_text, table
 from tests.services.brokers import Bus, Kafka, Mosquitto
 from tests.services.browser import browser, page  # noqa: F401
-from tests.services.processes import EDGEIDS, ROOT, Process, edgeids
+from tests.services.processes import DATA, EDGEIDS, Process, edgeids
 
 os.environ["PATH"] += ":/usr/sbin:/sbin"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Tests start hundreds of processes.
@@ -17,10 +16,9 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("EDGEIDS_DATA", ROOT.parent / "shared/data"))
-    if not folder.is_dir():
+    if not DATA.is_dir():
         pytest.skip("the public data is not here; name its folder in EDGEIDS_DATA")
-    return folder
+    return DATA
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
 """Starting and watching the real programs that tests need."""
 
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -12,7 +14,12 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
+DATA = Path(os.environ.get("EDGEIDS_DATA", ROOT.parent / "shared/data"))
 EDGEIDS = [sys.executable, "-m", "edgeids_agent"]
+PORTS = range(12000, 32000)  # Below those that the kernel gives to outgoing connections.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_OWN_PORTS = PORTS[_WORKER :: int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1))]
+_ports = itertools.cycle(random.SystemRandom().sample(_OWN_PORTS, len(_OWN_PORTS)))
 
 
 def lacking(reason):
@@ -27,8 +34,10 @@ def need(*commands):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """No outgoing connection and no other worker can take it while its server starts, or is down."""
+    while listening(port := next(_ports)):
+        pass
+    return port
 
 
 def listening(port):

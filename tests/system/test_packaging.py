@@ -19,7 +19,7 @@ from edgeids_trainer.datasets import simulator
 from tests import packets
 from tests.builders import SCANNER, csv_text, ordinary, sweep, table, together, zeek_json
 from tests.services.brokers import PASSWORD, Bus, Mosquitto
-from tests.services.processes import EDGEIDS, ROOT, edgeids, lacking, need, run, until
+from tests.services.processes import DATA, EDGEIDS, ROOT, edgeids, lacking, need, run, until
 
 LAYERS = ["streams", "models", "agent", "trainer"]
 CONFIG = ROOT / "edge_config"
@@ -97,7 +97,7 @@ def test_the_demo_goes_through_the_loop():
 
 @pytest.mark.parametrize(("arch", "qemu"), [("arm64", "qemu-aarch64-static"), ("armhf", "qemu-arm-static")])
 def test_arm_gives_the_same_labels(arch, qemu, tmp_path):
-    root, capture = ROOT / ".cache" / arch, ROOT.parent / "shared/data/captures/attacks/iot23-34-1.conn.log.gz"
+    root, capture = ROOT / ".cache" / arch, DATA / "captures/attacks/iot23-34-1.conn.log.gz"
     if not (root / "ready").exists():
         lacking(f"there is no {arch} root; scripts/make-arm-root {arch} makes one")
     need(qemu)
