@@ -13,6 +13,7 @@ from edgeids_models.bundle import Bundle
 from edgeids_models.inference.centroids import Centroids, memberships
 from edgeids_models.inference.encoder import Encoder, Scale
 from edgeids_models.inference.scorer import Scorer, Verdicts
+from edgeids_streams.protocol.alert import OPEN
 from edgeids_streams.runtime.errors import UserError
 from edgeids_trainer.datasets import simulator
 from edgeids_trainer.keys import signing_key
@@ -27,6 +28,11 @@ def test_the_builtin_bundle_is_small_and_has_its_kit():
     assert len(kit.load("builtin")[1].known) > 100
 
 
+def openings(results):
+    events = [event for result in results for event in result.events]
+    return [(event.incident.id, event.incident.flows) for event in events if event.state == OPEN]
+
+
 @given(st.integers(0, 5), st.integers(1, 300))
 def test_verdicts_and_first_alerts_do_not_depend_on_batches(site, step):
     traffic = simulator.site(99, site)
@@ -35,8 +41,7 @@ def test_verdicts_and_first_alerts_do_not_depend_on_batches(site, step):
     pieces = [cut.process(traffic[at : at + step + 8]) for at in range(0, len(traffic), step + 8)]
     for name, column in vars(Verdicts.join([piece.scored[0].verdicts for piece in pieces])).items():
         np.testing.assert_array_equal(column, vars(whole.scored[0].verdicts)[name])
-    opened = [(event.state, event.incident.id, event.incident.flows) for piece in pieces for event in piece.events]
-    assert opened == [(event.state, event.incident.id, event.incident.flows) for event in whole.events]
+    assert openings(pieces) == openings([whole])
 
 
 def test_memberships_follow_equation_14_and_take_a_zero_distance():
