@@ -22,6 +22,7 @@ from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records import addresses
+from edgeids_streams.records.flows import FLOW_CLASSES
 from edgeids_trainer.datasets.flow_examples import from_flows
 from edgeids_trainer.datasets.public_captures import field_manifest, read_flows, training_captures
 from edgeids_trainer.evaluation.detection import detect
@@ -71,19 +72,25 @@ def left_out_models(captures, folds, seed, cache):
 def report_attack(path, entry, model):
     """Prints its row, and returns whether it was named at medium or high."""
     alerts = [alert for alert in scan(path, model) if names_the_attack(alert, entry)]
+    if entry["kind"] in FLOW_CLASSES:
+        alerts = [alert for alert in alerts if alert["alert"]["metadata"]["class"] == [entry["kind"]]]
     serious = [alert for alert in alerts if alert["alert"]["severity"] <= Severity.MEDIUM]
     delay = "missed"
     if serious:
         named_at = min(datetime.fromisoformat(alert["timestamp"]).timestamp() for alert in serious)
-        delay = f"{named_at - attack_start(path, entry):,.0f} s"
+        first_seen = (alert["alert"]["metadata"]["first_seen"][0] for alert in alerts)
+        began = min(attack_start(path, entry), *(datetime.fromisoformat(text).timestamp() for text in first_seen))
+        delay = f"{named_at - began:,.0f} s"
     print(f"| {path.name.partition('.')[0]} | {entry['kind']} | {delay} | {kinds(last_of_each_incident(alerts))} |")
     return bool(serious)
 
 
 def attack_start(path, entry):
-    """The manifest's, or else the start of the offender's first flow to the target."""
+    """The manifest's, or else the start of the offender's first flow to the target. With no target, it is unknown."""
     if entry.get("start"):
         return datetime.fromisoformat(entry["start"]).timestamp()
+    if entry["target"] == "*":
+        return np.inf
     flows = read_flows(path)
     target, _, port = entry["target"].partition(":")
     rows = (flows.src == addresses.column([entry["offender"]])).all(axis=1)

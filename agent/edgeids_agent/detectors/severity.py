@@ -24,6 +24,7 @@ LOGIN_SWEEP_HOSTS = 8
 LOCAL_LOGIN_SWEEP_HIGH_HOSTS = 24  # A script may try a few machines of its own that are off.
 EMPTY_RANGE_MEDIUM_PINGS = 8
 EMPTY_RANGE_MEDIUM_HOSTS = 16  # A hub retries all its devices when their switch is off.
+BARE_PING_MEDIUM_HOSTS = 32
 SWEEP_MEDIUM_HOSTS = 64
 SWEEP_HIGH_HOSTS = 200
 WIDE_SWEEP_HOSTS = 1100  # More than a /22, the most that discovery and presence detection go through.
@@ -103,12 +104,15 @@ def _sweep(rows: _Rows) -> _Grade:
     logins &= hosts >= LOGIN_SWEEP_HOSTS
     may_be_script = rows.flag("same_network") & ~rows.flag("port_telnet")
     logins_high = logins & (~may_be_script | (hosts >= LOCAL_LOGIN_SWEEP_HIGH_HOSTS) & ~returning)
-    empty_range = walks_range & (failed >= NEARLY_ALL) & ~rows.flag("udp")
+    # Discovery and monitoring send a message or a padded ping. A scanner's probes are empty.
+    is_bare = rows["src_packet_size"] <= BARE_PACKET_BYTES
+    bare_pings = walks_range & rows.flag("icmp") & is_bare & (hosts >= BARE_PING_MEDIUM_HOSTS)
+    empty_range = walks_range & (failed >= NEARLY_ALL) & (is_bare | ~rows.flag("udp"))
     empty_range &= hosts >= np.where(rows.flag("icmp"), EMPTY_RANGE_MEDIUM_PINGS, EMPTY_RANGE_MEDIUM_HOSTS)
     many = blind & (hosts >= SWEEP_MEDIUM_HOSTS) & ~pool & (walks_range | ~returning)
     return _Grade(
         high=logins_high | blind & fast & outside_tcp | wide & ~pool,
-        medium=logins | empty_range & ~returning | many | wide,
+        medium=logins | (empty_range | bare_pings) & ~returning | many | wide,
     )
 
 

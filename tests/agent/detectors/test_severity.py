@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from edgeids_streams.protocol.alert import Severity
-from edgeids_streams.records.flows import UDP
+from edgeids_streams.records.flows import ICMP, UDP
 from tests.builders import START, LabelledPipeline, calling_home, labelled, meter, sweep, together, unanswered
-from tests.everyday import HABITS, SERVER, datagrams, exchanges, internet, refusals
+from tests.everyday import HABITS, SERVER, datagrams, exchanges, internet, lan, refusals
 
 HIGH, MEDIUM, LOW = Severity.HIGH, Severity.MEDIUM, Severity.LOW
 C2 = "command-and-control"
@@ -19,6 +19,10 @@ def worst(traffic, class_name, **settings):
 
 def logins(count, gap, **given):
     return exchanges(count, gap, 22, (16, 18), (2300, 3400), 3, **given)
+
+
+def pings(count, size):
+    return exchanges(count, 0.01, 0, (1, 1), (size, size), 0.002, dst=lan(count), proto=ICMP, sport=8)
 
 
 def crowd(count, sport):
@@ -35,6 +39,8 @@ def crowd(count, sport):
         ("scan", sweep(count=250, port=502, prefix="192.168."), MEDIUM),
         ("scan", unanswered(30, gap=0.1, dst=internet(30), dport=8080), LOW),
         ("scan", unanswered(300, gap=0.1, dst=internet(300), dport=8080), HIGH),
+        ("scan", pings(40, size=84), LOW),
+        ("scan", pings(40, size=28), MEDIUM),
         ("scan", refusals(12, 0.1, np.arange(1, 13)), MEDIUM),
         ("scan", refusals(30, 0.1, np.arange(1, 31)), HIGH),
         ("flood", refusals(100, 0.001, 80), LOW),
