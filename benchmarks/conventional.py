@@ -2,11 +2,11 @@
 
 python -m benchmarks.conventional FOREST.onnx FILE
 
-It keeps the same five keys over the same two spans as edgeids, with fewer features, and it validates nothing.
+It does far less than edgeids: windows on two keys of the five, no devices or beacons, no sorting and no validation.
 """
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 
 import numpy as np
@@ -19,30 +19,45 @@ _STATES = {name: number for number, name in enumerate("S0 REJ SF S1 S2 S3 RSTO R
 _PROTOCOLS = {"tcp": 0, "udp": 1}
 
 
-def features(lines, tables):
-    """A window is [minute, flows, failed, hour, flows, failed]."""
-    rows, sources = [], []
+class Window:
+    """A key's flows and failures in the current minute and hour."""
+
+    __slots__ = ("failed_hour", "failed_minute", "flows_hour", "flows_minute", "minute")
+
+    def __init__(self):
+        self.minute = -60
+
+    def count(self, minute, failed):
+        if minute > self.minute:
+            if minute // 60 > self.minute // 60:
+                self.flows_hour = self.failed_hour = 0
+            self.minute = minute
+            self.flows_minute = self.failed_minute = 0
+        self.flows_minute += 1
+        self.flows_hour += 1
+        if failed:
+            self.failed_minute += 1
+            self.failed_hour += 1
+        return self.flows_minute, self.failed_minute, self.flows_hour, self.failed_hour
+
+
+def features(lines, windows):
+    """A row for each line, and each line's source."""
+    cells = []
+    sources = []
     for record in map(orjson.loads, lines):
-        src, dst, port, get = record["id.orig_h"], record["id.resp_h"], record["id.resp_p"], record.get
-        duration, back = get("duration", 0.0), get("resp_pkts", 0)
+        get = record.get
+        source = record["id.orig_h"]
+        port = record["id.resp_p"]
+        duration = get("duration", 0.0)
+        replies = get("resp_pkts", 0)
         minute = (record["ts"] + duration) // 60
-        hour, failed = minute // 60, back == 0
-        row = [duration, port, _PROTOCOLS.get(record["proto"], 2), _STATES.get(record["conn_state"], 9), back]
-        row += (get("orig_pkts", 0), get("orig_ip_bytes", 0), get("resp_ip_bytes", 0))
-        for table, key in zip(tables, (src, dst, (src, dst), (src, port), (src, dst, port)), strict=False):
-            window = table.get(key)
-            if window is None or window[3] < hour:
-                window = table[key] = [minute, 0, 0, hour, 0, 0]
-            elif window[0] < minute:
-                window[:3] = minute, 0, 0
-            window[1] += 1
-            window[2] += failed
-            window[4] += 1
-            window[5] += failed
-            row += (window[1], window[2], window[4], window[5])
-        rows.append(row)
-        sources.append(src)
-    return np.array(rows, np.float32), sources
+        cells += (duration, port, _PROTOCOLS.get(record["proto"], 2), _STATES.get(record["conn_state"], 9), replies)
+        cells += (get("orig_pkts", 0), get("orig_ip_bytes", 0), get("resp_ip_bytes", 0))
+        cells += windows[source].count(minute, not replies)
+        cells += windows[source, record["id.resp_h"], port].count(minute, not replies)
+        sources.append(source)
+    return np.fromiter(cells, np.float32, len(cells)).reshape(len(sources), -1), sources
 
 
 def session(path):
@@ -53,7 +68,7 @@ def session(path):
 
 def examples(workload, count=200_000):
     with workload.open("rb") as file:
-        rows, _ = features(islice(file, count), [{} for _ in range(5)])
+        rows, _ = features(islice(file, count), defaultdict(Window))
     return rows, np.load(workload.with_suffix(".npy"))[:count].astype(int)
 
 
@@ -62,7 +77,7 @@ def trained(workload):
     from skl2onnx import to_onnx
     from sklearn.ensemble import RandomForestClassifier
 
-    path = workload.with_suffix(".onnx")
+    path = workload.with_suffix(".forest.onnx")
     if not path.exists():
         rows, labels = examples(workload)
         forest = RandomForestClassifier(100, random_state=0, n_jobs=-1).fit(rows[::4], labels[::4])
@@ -71,10 +86,12 @@ def trained(workload):
 
 
 def main(model, path):
-    forest, tables, flagged = session(model), [{} for _ in range(5)], Counter()
+    forest = session(model)
+    windows = defaultdict(Window)
+    flagged = Counter()
     with open(path, "rb") as file:  # noqa: PTH123
         while lines := list(islice(file, BATCH)):
-            rows, sources = features(lines, tables)
+            rows, sources = features(lines, windows)
             for row in np.flatnonzero(forest.run(["label"], {"X": rows})[0]).tolist():
                 flagged[sources[row]] += 1
                 if flagged[sources[row]] == FLAGGED:
