@@ -41,21 +41,43 @@ class Window:
         return self.flows_minute, self.failed_minute, self.flows_hour, self.failed_hour
 
 
+class SourceWindow(Window):
+    """Also the hosts and ports that a source went to in the current minute, without which scans do not show."""
+
+    __slots__ = ("hosts", "ports")
+
+    def spread(self, host, port):
+        if self.flows_minute == 1:
+            self.hosts = set()
+            self.ports = set()
+        self.hosts.add(host)
+        self.ports.add(port)
+        return len(self.hosts), len(self.ports)
+
+
+def empty_windows():
+    return defaultdict(SourceWindow), defaultdict(Window)
+
+
 def features(lines, windows):
     """A row for each line, and each line's source."""
+    by_source, by_service = windows
     cells = []
     sources = []
     for record in map(orjson.loads, lines):
         get = record.get
         source = record["id.orig_h"]
+        target = record["id.resp_h"]
         port = record["id.resp_p"]
         duration = get("duration", 0.0)
         replies = get("resp_pkts", 0)
         minute = (record["ts"] + duration) // 60
         cells += (duration, port, _PROTOCOLS.get(record["proto"], 2), _STATES.get(record["conn_state"], 9), replies)
         cells += (get("orig_pkts", 0), get("orig_ip_bytes", 0), get("resp_ip_bytes", 0))
-        cells += windows[source].count(minute, not replies)
-        cells += windows[source, record["id.resp_h"], port].count(minute, not replies)
+        window = by_source[source]
+        cells += window.count(minute, not replies)
+        cells += window.spread(target, port)
+        cells += by_service[source, target, port].count(minute, not replies)
         sources.append(source)
     return np.fromiter(cells, np.float32, len(cells)).reshape(len(sources), -1), sources
 
@@ -68,7 +90,7 @@ def session(path):
 
 def examples(workload, count=200_000):
     with workload.open("rb") as file:
-        rows, _ = features(islice(file, count), defaultdict(Window))
+        rows, _ = features(islice(file, count), empty_windows())
     return rows, np.load(workload.with_suffix(".npy"))[:count].astype(int)
 
 
@@ -87,7 +109,7 @@ def trained(workload):
 
 def main(model, path):
     forest = session(model)
-    windows = defaultdict(Window)
+    windows = empty_windows()
     flagged = Counter()
     with open(path, "rb") as file:  # noqa: PTH123
         while lines := list(islice(file, BATCH)):

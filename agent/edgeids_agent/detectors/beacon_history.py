@@ -13,7 +13,7 @@ from edgeids_models.features.beacons import CHECKPOINTS, MIN_HELD_SECONDS, WINDO
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, Flows, State
-from edgeids_streams.records.hash_table import address_key, mix
+from edgeids_streams.records.hash_table import address_key, mix, stable_order
 
 MAX_CONVERSATIONS = 10_000
 _COUNTED_HOSTS = 64
@@ -128,14 +128,14 @@ class Conversations:
         if not len(rows):
             return
         conversation_keys = mix(keys, flows.src[:, 0], flows.src[:, 1])
-        rows = rows[conversation_keys[rows].argsort(kind="stable")]
+        rows = rows[stable_order(conversation_keys[rows])]
         ordered_keys = conversation_keys[rows]
         begins = np.flatnonzero(np.concatenate([[True], ordered_keys[1:] != ordered_keys[:-1]]))
         first_rows = rows[begins]
-        packed = records[rows].tobytes()
+        packed = records.take(rows).tobytes()
         size = _CONNECTION.itemsize
         groups = zip(
-            addresses.packed(flows.src[first_rows]),
+            addresses.packed(flows.src.take(first_rows, axis=0)),
             keys[first_rows].tolist(),
             flows.start[first_rows].tolist(),
             begins.tolist(),

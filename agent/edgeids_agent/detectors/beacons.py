@@ -1,6 +1,7 @@
 """Finds a host that calls home: by the rhythm and sizes of its connections to one service, and by who that is."""
 
 import math
+from functools import cache, partial
 
 import numpy as np
 from cachetools import LRUCache
@@ -98,10 +99,11 @@ class BeaconDetector(CompanionDetector):
             for checkpoint, (client, server) in zip(checkpoints, pairs, strict=True)
         ]
         users = {pair: site.devices_using(*pair) for pair in set(pairs)}
+        clients_of = cache(partial(self._conversations.clients_of, gateway))
         # Laptops and phones have no profile of their destinations, so their conversations are counted instead.
         for pair, service_key in zip(pairs, beacon_history.service_keys(latest).tolist(), strict=True):
             if users[pair] == 0:
-                users[pair] = self._conversations.clients_of(gateway, service_key)
+                users[pair] = clients_of(service_key)
         # A missing name says nothing about a host whose names are not kept, or once names have stopped arriving.
         keeps_names = np.array([site.device_at(client) is not None for client in clients])
         keeps_names &= not site.profiles.names_have_lapsed

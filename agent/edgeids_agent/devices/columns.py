@@ -58,7 +58,9 @@ class Index:
         self._apply_changes()
         if not len(self._keys):
             return np.full(len(keys), NO_ROW, np.int32)
-        places = self._keys.searchsorted(keys)
+        order = keys.argsort()  # A search for keys in their order is several times faster.
+        places = np.empty_like(order)
+        places[order] = self._keys.searchsorted(keys.take(order))
         return np.where(self._keys.take(places, mode="clip") == keys, self._rows.take(places, mode="clip"), NO_ROW)
 
     def remove_rows(self, rows: list[int]) -> None:

@@ -13,6 +13,7 @@ LATE_MS = 5 * 60_000
 SET_BACK_RECORDS = 16
 SET_BACK_SPAN_MS = 2 * 60_000
 MAX_SOURCE_LAG_MS = 15 * 60_000
+_MIN_STRETCH = 48  # Fewer records are taken faster one by one than in columns.
 
 
 class LateRun(msgspec.Struct):
@@ -42,16 +43,17 @@ class Clock(msgspec.Struct):
         stamps = np.rint(ends * 1e6).astype(np.int64) // 1000
         if self.latest is None:
             self.latest = int(stamps[0])
-        times = self._advance_steadily(stamps, self.latest)
-        leads = np.zeros(len(times), np.int64)
-        rest = [(self._take(stamp), self._lead(stamp)) for stamp in stamps[len(times) :].tolist()]
-        if not rest:
-            return times, leads
-        later_times, later_leads = zip(*rest, strict=True)
-        return np.append(times, later_times), np.append(leads, later_leads)
-
-    def _lead(self, stamp: int) -> int:
-        return min(max(stamp - (self.latest or 0), 0), MAX_STEP_MS)
+        times = np.empty(len(stamps), np.int64)
+        latest = stamps.copy()  # What `self.latest` was after each record, where that may be behind the record.
+        done = 0
+        for first, stop in [*_steady_stretches(stamps, self.latest), (len(stamps), len(stamps))]:
+            for row, stamp in enumerate(stamps[done:first].tolist(), done):
+                times[row] = self._take(stamp)
+                latest[row] = self.latest
+            steady = self._advance_steadily(stamps[first:stop], self.latest) if first < stop else stamps[:0]
+            done = first + len(steady)
+            times[first:done] = steady
+        return times, np.minimum(np.maximum(stamps - latest, 0), MAX_STEP_MS)
 
     def _advance_steadily(self, stamps: np.ndarray, latest: int) -> np.ndarray:
         """Does in columns what `_take` would, up to the last record on time. It declines a batch with a jump."""
@@ -121,6 +123,15 @@ class Clock(msgspec.Struct):
             self.ahead.clear()
             self.late = None
             self.steps += 1
+
+
+def _steady_stretches(stamps: np.ndarray, latest: int) -> list[tuple[int, int]]:
+    """The bounds of the long runs of records with no jump. A run begins once enough have agreed on the last jump."""
+    reached = np.maximum.accumulate(np.append(latest, stamps))
+    jumps = np.flatnonzero(stamps - reached[:-1] > MAX_LONE_STEP_MS)
+    firsts = [0, *(jumps + AGREEING_RECORDS).tolist()]
+    stops = [*jumps.tolist(), len(stamps)]
+    return [(first, stop) for first, stop in zip(firsts, stops, strict=True) if stop - first >= _MIN_STRETCH]
 
 
 class GatewayClock(msgspec.Struct):

@@ -1,5 +1,6 @@
 """JSON lines as columns. Only the keys that a format names are decoded."""
 
+import contextlib
 import math
 import struct
 from collections import deque
@@ -124,7 +125,7 @@ class JsonCells(Cells):
         cells = self._columns[field]
         try:
             if not cells or not isinstance(cells[0], str):
-                return np.frombuffer(struct.pack(f"{len(cells)}d", *cells)), _NO_ROWS
+                return _as_floats(cells), _NO_ROWS
             # Dates, and numbers in quotes, are a column of delimited text.
             text = DelimitedCells("\n".join([*cells, ""]).encode(), Dialect("\t", ".", [field]))
             if len(text) == len(cells) == text.lines[-1] + 1:
@@ -132,6 +133,13 @@ class JsonCells(Cells):
         except (struct.error, ValueError, TypeError, OverflowError):
             pass
         return np.empty(len(cells)), np.arange(len(cells))
+
+
+def _as_floats(cells: list[Any]) -> np.ndarray:
+    if cells and type(cells[0]) is int:  # To pack integers as doubles would make a Python float of each.
+        with contextlib.suppress(struct.error):
+            return np.frombuffer(struct.Struct(f"{len(cells)}q").pack(*cells), np.int64).astype(np.float64)
+    return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
 
 
 def paths(record: dict[str, Any], depth: int = 3) -> Iterator[str]:

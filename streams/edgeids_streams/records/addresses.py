@@ -88,16 +88,22 @@ class Networks:
         except ValueError as error:
             raise UserError(f"{error}; write a network as 192.168.1.0/24") from None
         self.ranges = list(dict.fromkeys([*self.ranges, *added]))
-        self._tests = [
-            (column([str(net.network_address)])[0], _mask(net.prefixlen + 128 - net.max_prefixlen))
-            for net in self.ranges
-        ]
+        # Each test is a base and a mask. Ranges that share the test of the upper word, as all of IPv4 do, are together.
+        self._tests: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for net in self.ranges:
+            base = column([str(net.network_address)])[0]
+            upper, lower = zip(base, _mask(net.prefixlen + 128 - net.max_prefixlen), strict=True)
+            self._tests.setdefault(upper, []).append(lower)
 
     def holds(self, addresses: np.ndarray) -> np.ndarray:
         found = np.zeros(len(addresses), bool)
-        high, low = np.ascontiguousarray(addresses.T)
-        for base, mask in self._tests:
-            found |= (high & mask[0] == base[0]) & (low & mask[1] == base[1])
+        high = addresses[:, 0].copy()
+        low = addresses[:, 1].copy()
+        for (high_base, high_mask), lower_tests in self._tests.items():
+            candidates = high & high_mask == high_base
+            if np.count_nonzero(candidates):
+                for base, mask in lower_tests:
+                    found |= candidates & (low & mask == base) if mask else candidates
         return found
 
     def __contains__(self, address: str) -> bool:
