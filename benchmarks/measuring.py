@@ -1,6 +1,7 @@
 """What the benchmarks share: timing, and processes held to one core."""
 
 import os
+import resource
 import subprocess
 import time
 from pathlib import Path
@@ -19,18 +20,24 @@ def best(work, repeats=3):
 
 
 def whole(*command, repeats=1):
-    """The least wall time of a whole process on one core, and its peak memory in MB."""
+    """The least CPU time of a whole process and its children on one core, and its peak memory in MB."""
     results = []
     for _ in range(repeats):
-        began, peak = time.perf_counter(), 0
+        used_before = _cpu_seconds_of_children()
+        peak = 0
         child = subprocess.Popen([*ONE_CORE, *map(str, command)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while child.poll() is None:  # The kernel's own figure would count the memory of this process, which forked it.
             peak = max(peak, peak_mb(child.pid))
-            time.sleep(0.002 if time.perf_counter() - began < 0.6 else 0.02)
+            time.sleep(0.01)
         if child.returncode:
             raise SystemExit(f"{command} failed")
-        results.append((time.perf_counter() - began, peak))
+        results.append((_cpu_seconds_of_children() - used_before, peak))
     return min(results)
+
+
+def _cpu_seconds_of_children():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _field(pid, file, name):

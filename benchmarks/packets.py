@@ -1,4 +1,4 @@
-"""Packets a second from a capture file, beside NFStream and Suricata: `python -m benchmarks.packets [CAPTURE]...`.
+"""Packets a second from a capture file, beside NFStream and Suricata: `python -m benchmarks.packets CAPTURE...`.
 
 Each is a whole process on one core. edgeids reads names and runs every detector; NFStream dissects nothing, and
 Suricata has no rules and logs flows alone.
@@ -17,6 +17,7 @@ from tests import packets
 from tests.services.processes import EDGEIDS, ROOT
 
 PACKETS = 2_000_000
+HEADINGS = ("Capture", "Packets", "edgeids (M/s)", "NFStream", "Suricata", "Times the faster", "edgeids (MB)")
 NFSTREAM = "import nfstream, sys\nfor flow in nfstream.NFStreamer(sys.argv[1], n_meters=1, n_dissections=0): pass"
 SURICATA = ["suricata", "-c", ROOT / "edge_config/exporters/suricata.yaml", "-S", "/dev/null", "-k", "none"]
 
@@ -62,17 +63,19 @@ def measure(title, path, folder):
     row(title, f"{count:,}", *rates, f"{min(nfstream, suricata) / ours:.1f}", f"{memory:.0f}")
 
 
+def captures(_, folder):
+    row(*HEADINGS)
+    path = folder / "made-up.pcap"
+    for title, segments, size in [("Downloads, 109 packets each", 50, 1400), ("Check-ins, 19 each", 5, 100)]:
+        write_capture(path, segments, size)
+        measure(title, path, folder)
+
+
 def main():
-    row("Capture", "Packets", "edgeids (M/s)", "NFStream", "Suricata", "Times the faster", "edgeids (MB)")
-    row(*["---"] * 7)
+    row(*HEADINGS)
     with tempfile.TemporaryDirectory() as folder:
         for name in sys.argv[1:]:
             measure(Path(name).name, Path(name), folder)
-        if not sys.argv[1:]:
-            path = Path(folder, "made-up.pcap")
-            for title, segments, size in [("Downloads, 109 packets each", 50, 1400), ("Check-ins, 19 each", 5, 100)]:
-                write_capture(path, segments, size)
-                measure(title, path, folder)
 
 
 if __name__ == "__main__":

@@ -1,20 +1,29 @@
 """Every speed and memory figure, as ratios within one run: python -m benchmarks.speed CAPTURES [PART...]
 
-CAPTURES is a folder with real Zeek logs in it. The parts are files, scoring, readers, commands, brokers,
-latency, memory, blocking and console.
+CAPTURES is a folder with real Zeek logs in it. With no parts named, all of them run.
 """
 
 import argparse
 import os
-import sys
 import tempfile
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-from benchmarks import blocking, conventional, live, trainer, trickle, workload
-from benchmarks.measuring import best, row, whole
+from benchmarks import (
+    blocking,
+    conventional,
+    files,
+    instructions,
+    interfaces,
+    live,
+    packets,
+    trainer,
+    trickle,
+    workload,
+)
+from benchmarks.measuring import best, row
 from edgeids_models.bundle import Bundle
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.assembly.assembler import Assembly
@@ -25,31 +34,6 @@ from edgeids_streams.runtime.problems import Problems
 from edgeids_trainer.datasets.replay import flow_features
 from tests import formats
 from tests.builders import read
-from tests.services.processes import EDGEIDS
-
-_DECODE = """import sys
-from edgeids_streams.problems import Problems
-from edgeids_streams.readers.files import read_file
-from edgeids_streams.readers.layouts import Expected
-sum(map(len, read_file(sys.argv[1], Expected(), Problems())))"""
-
-
-def files(load, _):
-    forest = conventional.trained(load(1_000_000))
-    row("Records", "edgeids scan", "Conventional", "Ratio", "Decoding alone")
-    for count in (1, 100_000, 1_000_000):
-        path = load(count)
-        ours, theirs = (
-            whole(*EDGEIDS, "scan", path, repeats=3),
-            whole(sys.executable, "-m", "benchmarks.conventional", forest, path, repeats=2),
-        )
-        both = (f"{seconds:.2f} s, {peak:.0f} MB" for seconds, peak in (ours, theirs))
-        row(
-            f"{count:,}",
-            *both,
-            f"{theirs[0] / ours[0]:.1f}x",
-            f"{whole(sys.executable, '-c', _DECODE, path, repeats=2)[0]:.2f} s",
-        )
 
 
 def scoring(load, _):
@@ -101,24 +85,15 @@ def readers(load, folder):
         row(name, *cells, f"{records / seconds / 1e6:.2f}")
 
 
-def commands(load, _):
-    bare = whole(sys.executable, "-c", "import numpy, ai_edge_litert.interpreter", repeats=7)[0]
-    row("Command", "Seconds")
-    row("importing numpy and the interpreter", f"{bare:.2f}")
-    row("--help", f"{whole(*EDGEIDS, '--help', repeats=7)[0]:.2f}")
-    for words in (["scan", "--verdicts"], ["evaluate", "--benign"]):
-        for count in (1, 100_000, 1_000_000):
-            row(
-                f"{' '.join(words)}, {count:,} records",
-                f"{whole(*EDGEIDS, *words, load(count), repeats=7 if count == 1 else 1)[0]:.2f}",
-            )
-
-
 PARTS = [
-    files,
+    files.files,
+    files.scaling,
     scoring,
     readers,
-    commands,
+    packets.captures,
+    interfaces.names,
+    interfaces.commands,
+    instructions.instructions,
     live.brokers,
     trickle.trickle,
     trickle.gateways,
@@ -133,14 +108,14 @@ PARTS = [
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("captures")
-    parser.add_argument("parts", nargs="*")
+    parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in PARTS))
     parser.add_argument("--seed", type=int, default=0, help="another seed makes another input")
     arguments = parser.parse_args()
     for part in PARTS:
         if not arguments.parts or part.__name__ in arguments.parts:
             print(f"\n## {part.__name__}")
             with tempfile.TemporaryDirectory() as folder:
-                part(lambda count: workload.zeek_json(arguments.captures, count, arguments.seed), Path(folder))
+                part(workload.Workload(arguments.captures, arguments.seed), Path(folder))
 
 
 if __name__ == "__main__":

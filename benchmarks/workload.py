@@ -58,3 +58,31 @@ def zeek_json(captures, count, seed=0):
     np.save(path.with_suffix(".npy"), [hostile for _, _, hostile in rows])
     path.write_bytes(b"".join(line + b"\n" for _, line, _ in rows))
     return path
+
+
+def write_repeated(path, times, target):
+    """The records so many times over, each time ten million seconds later, which changes one digit of theirs."""
+    with target.open("wb") as output:
+        for repeat in range(times):
+            with path.open("rb") as file:
+                while block := file.read(1 << 22) + file.readline():
+                    output.write(block.replace(b'{"ts":170', b'{"ts":%d' % (170 + repeat)))
+
+
+class Workload:
+    """Called with a number of records, it gives the path of a file that has so many."""
+
+    def __init__(self, captures, seed):
+        self._captures = captures
+        self._seed = seed
+
+    def __call__(self, count):
+        return zeek_json(self._captures, count, self._seed)
+
+    def longest_log(self):
+        """One real log as it is, but in JSON."""
+        log = max(Path(self._captures).rglob("*.conn.log.gz"), key=lambda path: path.stat().st_size)
+        path = CACHE / f"{log.name}.json"
+        if not path.exists():
+            path.write_bytes(b"".join(orjson.dumps(record) + b"\n" for record, _ in _records(log)))
+        return path
