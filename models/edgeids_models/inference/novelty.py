@@ -12,12 +12,15 @@ CENTRES_ARRAY = "centres"
 WEIGHTS_ARRAY = "emphasis"
 REACH_ARRAY = "reach"  # The squared distance from a corrected false alarm's centre within which nothing is novel.
 
+_SCREENING_STEP = 6  # One centre in so many is tried first.
+
 
 class NoveltyDetector:
     """`feature_weights` shrink the inputs that vary much among normal rows."""
 
     def __init__(self, centres: np.ndarray, feature_weights: np.ndarray | None = None) -> None:
         self._centres = Centroids(centres)
+        self._some_centres = Centroids(centres[::_SCREENING_STEP])
         self._feature_weights = feature_weights
 
     @classmethod
@@ -26,6 +29,15 @@ class NoveltyDetector:
 
     def distance(self, quantized: np.ndarray) -> np.ndarray:
         return self._centres.nearest(weighted(quantized, self._feature_weights))[0]
+
+    def beyond(self, quantized: np.ndarray, threshold: float, wanted: np.ndarray) -> np.ndarray:
+        """Which of the wanted rows are further than that. Most are near one of a few centres, and need no more."""
+        points = weighted(quantized, self._feature_weights)
+        is_far = wanted & (self._some_centres.nearest(points)[0] > threshold)
+        rows = np.flatnonzero(is_far)
+        if len(rows):
+            is_far[rows] = self._centres.nearest(points.take(rows, axis=1))[0] > threshold
+        return is_far
 
 
 class AutoencoderNovelty:
@@ -44,6 +56,9 @@ class AutoencoderNovelty:
         if self._corrected:
             squared[self._corrected.nearest(points)[0] <= self._reach] = 0
         return squared
+
+    def beyond(self, quantized: np.ndarray, threshold: float, wanted: np.ndarray) -> np.ndarray:
+        return wanted & (self.distance(quantized) > threshold)
 
 
 def detector_of(bundle: Bundle) -> NoveltyDetector | AutoencoderNovelty | None:

@@ -101,7 +101,7 @@ class Scorer:
         probabilities = self._probabilities(quantized)
         score = np.maximum(1 - probabilities[0], 0)
         attack = score >= self.manifest.threshold
-        novel = self._is_novel(quantized) & ~attack
+        novel = self._is_novel(quantized, ~attack)
         score[novel] = self.manifest.threshold
         label = np.zeros(len(score), np.int16)
         flagged = np.flatnonzero(attack | novel)
@@ -113,13 +113,12 @@ class Scorer:
             return np.ones((1, quantized.shape[1]), np.float32)
         return memberships(self._clusters.nearest(quantized), self.manifest.sigma)
 
-    def _is_novel(self, quantized: np.ndarray) -> np.ndarray:
+    def _is_novel(self, quantized: np.ndarray, wanted: np.ndarray) -> np.ndarray:
         if not self._novelty or self.manifest.novelty_threshold is None:
             return np.zeros(quantized.shape[1], bool)
-        novel = self._novelty.distance(quantized) > self.manifest.novelty_threshold
         if self._continued_input is not None:  # A long flow is novel once, and not at each report.
-            novel &= quantized[self._continued_input] < 0
-        return novel
+            wanted = wanted & (quantized[self._continued_input] < 0)
+        return self._novelty.beyond(quantized, self.manifest.novelty_threshold, wanted)
 
     def _probabilities(self, quantized: np.ndarray) -> np.ndarray:
         if not self._tree:
