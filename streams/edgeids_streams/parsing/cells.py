@@ -34,7 +34,7 @@ class Codebook(dict[Any, bytes]):
             code = self.invalid
         if len(self) >= MAX_REMEMBERED:
             self.clear()
-        if not isinstance(cell, str | bytes) or len(cell) <= MAX_REMEMBERED_LENGTH:
+        if not isinstance(cell, (str, bytes)) or len(cell) <= MAX_REMEMBERED_LENGTH:
             self[cell] = code
         return code
 

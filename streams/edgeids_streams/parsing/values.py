@@ -18,6 +18,8 @@ OTHER_PROTOCOL = 255
 
 def text(cell: Any) -> str:
     """A cell from a delimited line or from JSON, without its quotes and padding."""
+    if type(cell) is str:
+        return cell.strip()
     if isinstance(cell, bytes):
         return cell.decode(errors="replace").strip().strip('"').strip()
     return "" if cell is None or cell != cell else str(cell).strip()
