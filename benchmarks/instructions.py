@@ -1,7 +1,7 @@
 """Instructions for each flow under qemu, on arm64 beside x86-64. It shows a slow path on ARM, and no speed.
 
 It needs Debian's `qemu-user`, since the static builds take no plugins, and the root that `scripts/make-arm-root arm64`
-makes. The processors are a Cortex-A53, whose vectors have 128 bits, and x86-64 with 128 and with 256.
+makes. The processors are a Cortex-A53, whose vectors have 128 bits, and a Haswell, whose have 256.
 """
 
 import os
@@ -24,8 +24,7 @@ _ARM_PATH = ":".join(map(str, [ARM_ROOT / "site", *_PACKAGES]))
 _ARM_OPTIONS = ["-L", ARM_ROOT, "-E", f"PYTHONPATH={_ARM_PATH}", "-E", f"PYTHONHOME={ARM_ROOT / 'usr'}"]
 PROCESSORS = {
     "arm64, Cortex-A53": ["qemu-aarch64", "-cpu", "cortex-a53", *_ARM_OPTIONS, ARM_ROOT / "usr/bin/python3.11"],
-    "x86-64, SSE4": ["qemu-x86_64", "-cpu", "Nehalem", sys.executable],
-    "x86-64, AVX2": ["qemu-x86_64", "-cpu", "Haswell", sys.executable],
+    "x86-64, Haswell": ["qemu-x86_64", "-cpu", "Haswell", sys.executable],
 }
 
 

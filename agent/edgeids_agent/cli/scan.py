@@ -1,5 +1,6 @@
 """`edgeids scan`: files in, alerts or verdicts out."""
 
+import gc
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -29,6 +30,7 @@ def scan_files(
         raise UserError("--report shows incidents, so it cannot go with --verdicts")
     share_and_keep_memory()
     scan = Scan(detection)
+    gc.freeze()  # Otherwise each full collection, and the one at exit, walks every imported module.
     batches = scan.read(files, expected, by_time=not verdicts)
     events = scan.events(batches)
     if report:

@@ -84,6 +84,7 @@ class Averages(Struct, array_like=True, gc=False):
         return [min(self.count, CHECKPOINTS[-1]), *array("f", self.means)]
 
 
+@lru_cache(maxsize=1024)
 def question_parts(name: str) -> NameParts | None:
     """The name as both models group it, or None for the reverse look-up of an address."""
     if name.endswith((".in-addr.arpa", ".ip6.arpa")) and len(name) <= _MAX_REVERSE_NAME:

@@ -5,13 +5,6 @@ import re
 import struct
 from collections import OrderedDict
 
-import dns.exception
-import dns.flags
-import dns.name
-import dns.opcode
-import dns.wire
-from dns.rdatatype import RdataType
-
 from edgeids_streams.records.addresses import V4_PREFIX
 from edgeids_streams.records.names import Lookup
 
@@ -21,13 +14,19 @@ MAX_ANSWERS = 64
 
 _HEADER = struct.Struct("!HHH")  # The id, the flags, and the number of questions.
 _HEADER_SIZE = 12
-_MAX_QUESTION_END = _HEADER_SIZE + 255 + 4
+_MAX_LABEL = 63
+_MAX_NAME = 255
+_TYPE_AND_CLASS_SIZE = 4
+_MAX_QUESTION_END = _HEADER_SIZE + _MAX_NAME + _TYPE_AND_CLASS_SIZE
 _RECORD_HEADER = struct.Struct("!H6xH")  # The type, and the size of the data.
-_IS_RESPONSE = int(dns.flags.QR)
-_OPCODE = dns.opcode.to_flags(dns.opcode.Opcode.make(15))
+_IS_RESPONSE = 0x8000
+_OPCODE = 0x7800
 _RESPONSE_CODE = 0xF
-_ADDRESS_QUERIES = frozenset({RdataType.A, RdataType.AAAA, RdataType.ANY})
-_ADDRESS_PREFIXES = {(RdataType.A, 4): V4_PREFIX, (RdataType.AAAA, 16): b""}  # By a record's type and size.
+_TYPE_A = 1
+_TYPE_AAAA = 28
+_TYPE_ANY = 255
+_ADDRESS_QUERIES = frozenset({_TYPE_A, _TYPE_AAAA, _TYPE_ANY})
+_ADDRESS_PREFIXES = {(_TYPE_A, 4): V4_PREFIX, (_TYPE_AAAA, 16): b""}  # By a record's type and size.
 _COMPRESSED_NAME = 0xC0
 _NEEDS_NO_ESCAPES = re.compile(rb"[\w.*/+=-]+")
 
@@ -88,20 +87,25 @@ class LookupTracker:
 @functools.lru_cache(1024)
 def _parse_question(section: bytes) -> tuple[str, int, int] | None:
     """The name, type and size of the question that the section begins with."""
-    parser = dns.wire.Parser(section)
-    try:
-        name = parser.get_name()
-        query_type, _ = parser.get_struct("!HH")
-    except dns.exception.DNSException:
+    labels = []
+    position = 0
+    while position < len(section) and 0 < section[position] <= _MAX_LABEL:
+        end = position + 1 + section[position]
+        labels.append(section[position + 1 : end])
+        position = end
+    size = position + 1 + _TYPE_AND_CLASS_SIZE
+    if size > len(section) or section[position] or position >= _MAX_NAME:  # A first name has nothing to point to.
         return None
-    return _text(name), query_type, parser.current
+    return _text(labels), section[position + 1] << 8 | section[position + 2], size
 
 
-def _text(name: dns.name.Name) -> str:
-    joined = b".".join(name.labels[:-1])
-    if _NEEDS_NO_ESCAPES.fullmatch(joined) and joined.count(b".") == len(name.labels) - 2:
+def _text(labels: list[bytes]) -> str:
+    joined = b".".join(labels)
+    if _NEEDS_NO_ESCAPES.fullmatch(joined) and joined.count(b".") == len(labels) - 1:
         return joined.decode().lower()  # The same as below, which goes byte by byte.
-    return name.to_text(omit_final_dot=True).lower().removeprefix(".")
+    import dns.name
+
+    return dns.name.Name([*labels, b""]).to_text(omit_final_dot=True).lower().removeprefix(".")
 
 
 def _addresses(message: bytes, position: int) -> tuple[bytes, ...]:
