@@ -17,7 +17,7 @@ def commands(load, _):
     row("Command", *(f"{count:,} records, s" for count in _SIZES))
     row("importing numpy and the interpreter", _seconds(sys.executable, "-c", "import ai_edge_litert.interpreter"), "")
     row("--help", _seconds(*EDGEIDS, "--help"), "")
-    for words in (["scan"], ["scan", "--verdicts"], ["evaluate", "--benign"], ["devices"]):
+    for words in (["scan"], ["scan", "--verdicts"], ["evaluate", "--benign"], ["devices", "list", "--from"]):
         row(" ".join(words), *(_seconds(*EDGEIDS, *words, load(count), repeats=runs) for count, runs in _SIZES.items()))
     for function in ("read", "features", "scan"):
         python = [sys.executable, "-c", f"import sys, edgeids; edgeids.{function}(sys.argv[1])"]

@@ -157,7 +157,7 @@ class Profiles:
 
     def _is_bare(self, service: Service, row: int) -> bool:
         is_address = service.destination[-1:].isdigit() or ":" in service.destination
-        return is_address and not self.table.is_local[row] and self.table.standing[row] == Standing.HABIT
+        return is_address and not self.table.is_local[row] and self.table.standing[row] == Standing.HABIT.value
 
     def _is_guarded(self, device: Device, service: Service, conversation: Conversation) -> bool:
         if not self._devices.is_newcomer[device.row] or service.inbound or not conversation.other_is_local:
@@ -181,7 +181,7 @@ class Profiles:
             if conversation.start - device.names_since < self._limits.learn_seconds / 2:
                 destinations.append(ANY_ADDRESS)
             rows = [device.services.get(service._replace(destination=known), NO_ROW) for known in destinations]
-            if any(row != NO_ROW and self.table.standing[row] == Standing.HABIT for row in rows):
+            if any(row != NO_ROW and self.table.standing[row] == Standing.HABIT.value for row in rows):
                 return Standing.HABIT
         elif self._lookup_may_be_missed(conversation) and any(
             known[:3] == service[:3] for known in self.habits(device)
@@ -227,7 +227,7 @@ class Profiles:
         if standing == Standing.HABIT and len(device.services) < limit:
             return True
         rows = np.fromiter(device.services.values(), np.intp, len(device.services))
-        disposable = self.table.standing[rows] != Standing.HABIT
+        disposable = self.table.standing[rows] != Standing.HABIT.value
         if standing != Standing.HABIT:
             if disposable.sum() < min(MAX_UNLEARNT, limit):
                 return True
@@ -266,4 +266,4 @@ class Profiles:
     def users(self, service: Service) -> np.ndarray:
         """The rows of the devices that have this habit."""
         rows = np.flatnonzero(self.table.service_hash == hash(service))
-        return self.table.device[rows[self.table.standing[rows] == Standing.HABIT]]
+        return self.table.device[rows[self.table.standing[rows] == Standing.HABIT.value]]

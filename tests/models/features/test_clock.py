@@ -65,3 +65,16 @@ def test_each_source_keeps_its_own_time(offset):
         clock.advance(minute + offset, "second")
         np.testing.assert_array_equal(own, 1000 * (minute - START))
     assert 3599_000 <= clock.now < 3660_000
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_long_batches_with_a_few_jumps_give_the_times_and_leads_of_single_records(seed):
+    rng = np.random.default_rng(seed)
+    gaps = rng.choice([0, 1, 70, 4000, -200, -4000], 2000, p=[0.3, 0.685, 0.005, 0.005, 0.003, 0.002])
+    wild = 5000 * (rng.random(2000) < 0.003)
+    ends = START + np.cumsum(gaps, dtype=float) + wild
+    singly = Clock()
+    expected = np.hstack([singly.advance_with_leads(ends[row : row + 1]) for row in range(len(ends))])
+    clock = Clock()
+    assert np.array_equal(clock.advance_with_leads(ends), expected)
+    assert clock == singly

@@ -1,0 +1,30 @@
+import math
+
+import dns.message
+import dns.name
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgeids_streams.packets.names.lookups import LookupTracker
+
+HEADER = dns.message.make_query("example.com", "A").to_wire()[:12]
+
+
+def questions_in(message):
+    tracker = LookupTracker()
+    tracker.add(0, bytes(16), 40000, bytes(16), 53, message)
+    return [(lookup.name, lookup.query_type) for lookup in tracker.take(math.inf)]
+
+
+@given(st.lists(st.binary(min_size=1, max_size=62), min_size=1, max_size=4), st.sampled_from([1, 16, 65, 257]))
+def test_a_question_reads_as_dnspython_wrote_it(labels, query_type):
+    name = dns.name.Name([*labels, b""])
+    message = dns.message.make_query(name, query_type).to_wire()
+    assert questions_in(message) == [(name.to_text(omit_final_dot=True).lower(), query_type)]
+    assert questions_in(message[:-1]) == []
+
+
+@pytest.mark.parametrize("name", [b"\xc0\x0c", b"\x40" + b"a" * 64 + b"\0", (b"\x3f" + b"a" * 63) * 4 + b"\0"])
+def test_a_pointer_or_a_name_that_is_too_long_is_no_question(name):
+    assert questions_in(HEADER + name + b"\0\1\0\1") == []
