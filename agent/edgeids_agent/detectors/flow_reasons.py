@@ -30,6 +30,10 @@ def scan(summary: Summary, seconds: float) -> str:
         spread = _flows_to_targets(summary, seconds)
     elif few_hosts and (not few_ports or summary.window_ports > summary.window_hosts):
         spread = f"{ports} ports on {_listed(_peers(summary))}"
+    elif few_hosts and not summary.owns_windows:
+        # The summary lacks the flows that led up to it, and the window holds earlier ones as well.
+        flows = f"at least {summary.flows + summary.earlier_flows:,} flows"
+        spread = f"{flows} to some of the {summary.window_hosts:,} hosts that it lately tried on {_services(summary)},"
     elif few_ports:
         spread = f"{hosts} on {_services(summary)}"
     else:

@@ -36,3 +36,10 @@ def test_a_count_is_exact_or_marked(count, gap, mark):
     stated = int(re.match(rf"{mark}([\d,]+) hosts in 198.18.0.0/", reason)[1].replace(",", ""))
     low, high = {"": (1, 1), "at least ": (0.9, 1), "about ": (0.8, 1.2)}[mark]
     assert low * count <= stated <= high * count
+
+
+def test_a_sweep_on_a_port_that_its_host_also_uses_is_not_said_to_have_one_target():
+    browsing = flows(20, gap=60, src=SCANNER, dst=[f"203.0.113.{number + 1}" for number in range(20)])
+    traffic = together(browsing, labelled(sweep(port=443, start=START + 1300), "scan"))
+    reason = LabelledPipeline().process(traffic).events[0].incident.reason
+    assert reason.startswith("at least 6 flows to some of the 26 hosts that it lately tried on TCP port 443, in 1 s")
