@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from edgeids_agent.detectors.flow_kinds import SCAN
 from edgeids_agent.state import checkpoint
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_streams.runtime.errors import UserError
@@ -26,13 +27,14 @@ def test_tables_and_values_come_back_as_they_were(path):
 
 
 def test_evidence_from_before_a_restart_counts_after_it(path):
-    scan = labelled(sweep(count=8), "scan")
+    needed = SCAN.flows_needed
+    scan = labelled(sweep(count=needed), "scan")
     before = LabelledPipeline()
-    assert before.process(scan[:7]).events == []
+    assert before.process(scan[:-1]).events == []
     checkpoint.save(path, before.pipeline.save(), Problems())
     after = LabelledPipeline()
     after.pipeline.restore(checkpoint.load(path, Problems()))
-    assert [(incident.host, incident.flows) for incident in after.incidents(scan[7:])] == [(SCANNER, 8)]
+    assert [(incident.host, incident.flows) for incident in after.incidents(scan[-1:])] == [(SCANNER, needed)]
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-40], lambda data: data[:900] + bytes(50) + data[950:]])
