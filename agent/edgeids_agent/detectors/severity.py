@@ -25,6 +25,7 @@ LOCAL_LOGIN_SWEEP_HIGH_HOSTS = 24  # A script may try a few machines of its own 
 EMPTY_RANGE_MEDIUM_PINGS = 8
 EMPTY_RANGE_MEDIUM_HOSTS = 16  # A hub retries all its devices when their switch is off.
 BARE_PING_MEDIUM_HOSTS = 32
+EMPTY_PROBE_BYTES = 48  # With its IP header. The usual pings have 60 or 84.
 SWEEP_MEDIUM_HOSTS = 64
 SWEEP_HIGH_HOSTS = 200
 WIDE_SWEEP_HOSTS = 1100  # More than a /22, the most that discovery and presence detection go through.
@@ -32,6 +33,7 @@ SWEEP_MAX_FLOWS_PER_HOST = 4  # With more, the source keeps returning to a list 
 MOSTLY = 0.5
 NEARLY_ALL = 0.9
 PORT_SCAN_MEDIUM_PORTS = 6
+OUTSIDE_PORT_SCAN_MEDIUM_PORTS = 16  # A device tries each of the high ports on which its cloud may listen.
 RESERVED_PORT_SCAN_HIGH_PORTS = 20  # A monitor may check a dozen on a host that is off.
 PORT_SCAN_HIGH_PORTS = 50
 UDP_SCAN_MEDIUM_PORTS = 400  # NAT traversal tries a few hundred, with a message in each packet.
@@ -105,7 +107,7 @@ def _sweep(rows: _Rows) -> _Grade:
     may_be_script = rows.flag("same_network") & ~rows.flag("port_telnet")
     logins_high = logins & (~may_be_script | (hosts >= LOCAL_LOGIN_SWEEP_HIGH_HOSTS) & ~returning)
     # Discovery and monitoring send a message or a padded ping. A scanner's probes are empty.
-    is_bare = rows["src_packet_size"] <= BARE_PACKET_BYTES
+    is_bare = rows.flows.src_bytes <= EMPTY_PROBE_BYTES * rows.flows.src_packets
     bare_pings = walks_range & rows.flag("icmp") & is_bare & (hosts >= BARE_PING_MEDIUM_HOSTS)
     empty_range = walks_range & (failed >= NEARLY_ALL) & (is_bare | ~rows.flag("udp"))
     empty_range &= hosts >= np.where(rows.flag("icmp"), EMPTY_RANGE_MEDIUM_PINGS, EMPTY_RANGE_MEDIUM_HOSTS)
@@ -126,7 +128,8 @@ def _port_scan(rows: _Rows) -> _Grade:
     # Programs that open a port for each transfer or call use high ones.
     reserved = rows.flows.dport < FIRST_UNRESERVED_PORT
     has_message = rows.flag("udp") & (rows["src_packet_size"] > BARE_PACKET_BYTES) & ~reserved
-    medium = probes & (ports >= np.where(has_message, UDP_SCAN_MEDIUM_PORTS, PORT_SCAN_MEDIUM_PORTS))
+    min_ports = np.where(reserved | rows.flag("same_network"), PORT_SCAN_MEDIUM_PORTS, OUTSIDE_PORT_SCAN_MEDIUM_PORTS)
+    medium = probes & (ports >= np.where(has_message, UDP_SCAN_MEDIUM_PORTS, min_ports))
     wide = ports >= np.where(has_message, UDP_SCAN_HIGH_PORTS, PORT_SCAN_HIGH_PORTS)
     wide |= reserved & rows.flag("tcp") & (ports >= RESERVED_PORT_SCAN_HIGH_PORTS)
     return _Grade(high=medium & wide, medium=medium)
