@@ -19,6 +19,7 @@ SHARED_SERVER_MAX_FLOWS = 20  # A minute, from the average one of its clients.
 SHARED_SERVER_MAX_PACKETS = 250  # In one unanswered flow.
 BACKGROUND_MAX_FLOWS = 50  # A minute, from one outsider to one host.
 BACKGROUND_MAX_PORTS = 100  # The same, in an hour or two.
+BACKGROUND_MAX_PORTS_A_MINUTE = 16
 
 _ABOUT_VICTIM = flow_kinds.by_number(lambda kind: kind.about_victim, bool)
 
@@ -92,6 +93,7 @@ def flagged_flows(
     in_crowd = (sources >= CROWD_MIN_SOURCES) & (2 * own_flows < features["target_flows_minute"][rows])
     ignored = (flows.dst_packets == 0) | flows.failed & (own_flows < BACKGROUND_MAX_FLOWS)
     ignored &= features["pair_ports_hour"][rows] < BACKGROUND_MAX_PORTS
+    ignored &= features["pair_ports_minute"][rows] < BACKGROUND_MAX_PORTS_A_MINUTE
     kind[inbound & ignored & (kind != FLOOD.number)] = PROBING.number
     shares_server = in_crowd & _is_device_among_many(flows, features, rows, local)
     kind[in_crowd & ~shares_server & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = (
