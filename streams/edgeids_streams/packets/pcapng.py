@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeids_streams.packets.frames import Buffer, DamagedCapture, Frames
 from edgeids_streams.packets.record_chain import RecordChain
+from edgeids_streams.records.exported import LATEST_TIME
 
 PCAPNG_MAGIC = b"\n\r\r\n"
 MAX_BLOCK_BYTES = 16 << 20  # As in libpcap.
@@ -23,6 +24,9 @@ _REWRITE = "rewrite it with `editcap -F pcap`"
 _BYTE_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
 _TIME_RESOLUTION_OPTION = 9
 _TIME_OFFSET_OPTION = 14
+_FIRST_EARLY_TIME = 1_000_000_000  # In 2001.
+_LAST_EARLY_TIME = 1_300_000_000  # In 2011.
+_NANOSECONDS = 1_000_000_000
 
 
 @dataclass
@@ -116,12 +120,21 @@ class Pcapng:
         ticks = headers["time_high"].astype(np.uint64) << np.uint64(32) | headers["time_low"]
         ticks_per_second = of_interface("ticks_per_second", np.uint64)
         seconds, fraction = np.divmod(ticks, ticks_per_second)
+        time = seconds + of_interface("time_offset", np.float64) + fraction / ticks_per_second
+        if time.max() > LATEST_TIME:
+            time = _with_early_times(time, headers["time_high"], headers["time_low"])
         start = offsets + _PACKET_DATA_OFFSET
         return Frames(
-            time=seconds + of_interface("time_offset", np.float64) + fraction / ticks_per_second,
+            time=time,
             start=start,
             end=start + captured.astype(np.intp),
             missing=np.maximum(headers["original"] - captured, 0),
             link_type=of_interface("link_type", np.uint16),
             may_repeat=np.full(len(offsets), len(self._interfaces) - self._section_start > 1),
         )
+
+
+def _with_early_times(time: np.ndarray, high: np.ndarray, low: np.ndarray) -> np.ndarray:
+    """Some early files have seconds in a timestamp's upper half and nanoseconds in its lower half."""
+    is_early = (time > LATEST_TIME) & (high >= _FIRST_EARLY_TIME) & (high <= _LAST_EARLY_TIME) & (low < _NANOSECONDS)
+    return np.where(is_early, high + low / _NANOSECONDS, time)

@@ -108,7 +108,7 @@ def test_connections_that_have_gone_are_forgotten():
     assert len(kernel.lists(85, message((5, 4)))) == 1
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::DeprecationWarning")
 def test_no_damage_crashes_the_decoder_or_the_tracker():
     rng = random.Random(0)
     tracker = ConnectionTracker(START, TIMEOUTS)

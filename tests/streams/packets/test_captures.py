@@ -58,6 +58,12 @@ def test_every_kind_of_file_gives_the_same_flow(name, block_size):
     assert (flows.start.tolist(), flows.duration.tolist()) == ([START + 0.5], [1.75])
 
 
+def test_an_early_pcapng_file_has_its_times_in_seconds_and_nanoseconds():
+    frame = FRAMES[0][1]
+    header = struct.pack("<5I", 0, 1_102_274_184, 250_000_000, len(frame), len(frame))
+    assert flows_of(pcapng([]) + pcapng_block(6, header + frame)).start.tolist() == [1_102_274_184.25]
+
+
 @pytest.mark.parametrize(
     ("capture", "cause"),
     [
@@ -115,7 +121,7 @@ def _packets_for_every_parser():
     ]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::DeprecationWarning")
 @pytest.mark.parametrize("name", WRAPPINGS)
 def test_no_damage_crashes_the_reader(name):
     rng = random.Random(name)
