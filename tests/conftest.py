@@ -13,6 +13,25 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Tests start hundreds of proce
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+SLOWEST = (
+    "tests/trainer/recipes/",
+    "tests/system/test_fleet.py",
+    "tests/system/test_setup.py",
+    "tests/system/test_rollout.py",
+    "tests/system/",
+    "tests/trainer/",
+    "tests/upgrade/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, so that none is left with a slow one at the end."""
+
+    def rank(item):
+        return next((at for at, start in enumerate(SLOWEST) if item.nodeid.startswith(start)), len(SLOWEST))
+
+    items.sort(key=rank)
+
 
 @pytest.fixture(scope="session")
 def data():

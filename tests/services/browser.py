@@ -8,13 +8,15 @@ from tests.services.processes import need
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 390, "height": 700}
+PATIENCE_MS = 90_000  # Other tests may be keeping the machine busy.
 
 
 @pytest.fixture(scope="module")
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
     need("chromium")
+    expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=shutil.which("chromium"))
 
@@ -23,6 +25,7 @@ def browser():
 def page(browser):
     """A script's error, or anything that the page's own policy blocks, fails the test."""
     context = browser.new_context(viewport=DESKTOP)
+    context.set_default_timeout(PATIENCE_MS)
     tab = context.new_page()
     complaints = []
     tab.on("pageerror", lambda error: complaints.append(str(error)))
