@@ -37,8 +37,8 @@ class Lab:
     def bridge(self):
         self.run("hub", "ip link add lan up type bridge", *(f"ip link set {name} master lan" for name in HOSTS))
 
-    def reaches(self, name, address=VICTIM):
-        return self.run(name, f"ping -c 1 -W 0.3 {address}", check=False).returncode == 0
+    def reaches(self, name, address=VICTIM, seconds=0.3):
+        return self.run(name, f"ping -c 1 -W {seconds} {address}", check=False).returncode == 0
 
     def scan(self, address=VICTIM):
         self.run(

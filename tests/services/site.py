@@ -69,7 +69,7 @@ class Site:
 
     def blocked(self, wanted=True, address=VICTIM):
         until(lambda: self.lab.reaches("attacker", address) != wanted, 40)
-        assert self.lab.reaches("bystander", address)
+        assert self.lab.reaches("bystander", address, seconds=10)  # One packet, which a busy switch may delay.
 
     def switch(self, *controllers, fail_mode=None):
         """An Open vSwitch bridge that forwards in its default mode, and is then given its controllers."""

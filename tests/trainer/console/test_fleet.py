@@ -8,7 +8,7 @@ from edgeids_streams.protocol.messages import Status
 from tests.builders import BOT, calling_home, zeek_json
 from tests.conftest import on_mqtt
 from tests.services.brokers import Bus, Mosquitto
-from tests.trainer.console.running import SLOW, start_trainer
+from tests.trainer.console.running import start_trainer
 
 
 def test_a_label_and_a_name_go_through_and_nothing_is_claimed_once_the_broker_is_down(tmp_path, trainer, agent, page):
@@ -31,7 +31,7 @@ def test_a_label_and_a_name_go_through_and_nothing_is_claimed_once_the_broker_is
         page.get_by_role("button", name="Name it").click()
         page.get_by_role("heading", name="door-bell").wait_for()
         page.get_by_role("link", name="Fleet").click()
-        expect(page.locator("[data-name=model]")).to_have_text("2", timeout=SLOW)
+        expect(page.locator("[data-name=model]")).to_have_text("2")
         expect(page.locator("[data-name=software]")).to_have_text(__version__)
 
         broker.stop()
@@ -44,7 +44,7 @@ def test_a_label_and_a_name_go_through_and_nothing_is_claimed_once_the_broker_is
         expect(newest).to_contain_text("not sent yet")
         expect(newest).to_contain_text("0 of 1 agent")
         broker.start()
-        expect(newest).to_contain_text("1 of 1 agent", timeout=SLOW)
+        expect(newest).to_contain_text("1 of 1 agent")
         expect(page.locator("#broker")).to_be_hidden()
     finally:
         bus.close()
@@ -63,7 +63,7 @@ def test_a_forgotten_agent_stays_forgotten_until_it_runs_again(bus, trainer, pag
     report(bus.name, time=1)
     page.goto(f"{url}/fleet")
     row = page.locator(f'[data-row="{bus.name}"]')
-    expect(row).to_contain_text("123.4", timeout=SLOW)
+    expect(row).to_contain_text("123.4")
     report(bus.name, state="lost")
     row.get_by_role("button", name="Forget").wait_for()
     assert "123.4" not in row.inner_text()

@@ -112,7 +112,7 @@ def test_refreshing_goes_on_and_moves_nothing_under_the_operator(console, store,
     place = console.row("a1").bounding_box()
     record(store, "new")
     record(store, "a0", src="10.0.0.1", revision=2, reason="much more to say " * 15)
-    expect(console.row("new")).to_be_visible(timeout=30_000) if hold == "focus" else console.refresh()
+    expect(console.row("new")).to_be_visible() if hold == "focus" else console.refresh()
     assert console.rows == ["a0", "a1", "a2", "new"]
     assert console.row("a1").bounding_box() == place
     assert "1 new incident is at the end" in console.text

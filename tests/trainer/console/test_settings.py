@@ -8,7 +8,7 @@ from edgeids_streams.protocol.blocks import BlockReport, ReportedBlock
 from edgeids_streams.protocol.group_settings import SettingsStatus
 from edgeids_trainer.store import connection, group_settings, responders
 from tests.conftest import on_mqtt
-from tests.trainer.console.running import SLOW, start_trainer
+from tests.trainer.console.running import start_trainer
 
 
 def report_blocks(store, *alert_ids):
@@ -27,11 +27,11 @@ def test_settings_are_edited_and_shown_as_applied_by_a_real_agent(bus, trainer, 
     page.get_by_label("Allow-list").fill("# </textarea>\n192.168.1.50 class=scan")
     page.get_by_label("Rules").fill("\nallow everything")
     page.get_by_role("button", name="Publish").click()
-    expect(page.get_by_role("alert")).to_contain_text("the rules, line 2", timeout=SLOW)
+    expect(page.get_by_role("alert")).to_contain_text("the rules, line 2")
     expect(page.get_by_label("Allow-list")).to_have_value("# </textarea>\n192.168.1.50 class=scan")
     page.get_by_label("Rules").fill("deny 192.168.7.0/24 to=outside")
     page.get_by_role("button", name="Publish").click()
-    expect(page.locator(f'[data-row="{bus.name} agent"] .tag')).to_have_text("applied", timeout=SLOW)
+    expect(page.locator(f'[data-row="{bus.name} agent"] .tag')).to_have_text("applied")
 
 
 def test_an_edit_does_not_overwrite_one_made_meanwhile(console, store):
