@@ -98,7 +98,7 @@ class BeaconDetector(CompanionDetector):
             not checkpoint.conversation.name and _knows_neighbour(site.device_at(client), server)
             for checkpoint, (client, server) in zip(checkpoints, pairs, strict=True)
         ]
-        users = {pair: site.devices_using(*pair) for pair in set(pairs)}
+        users = site.devices_using(set(pairs))
         clients_of = cache(partial(self._conversations.clients_of, gateway))
         # Laptops and phones have no profile of their destinations, so their conversations are counted instead.
         for pair, service_key in zip(pairs, beacon_history.service_keys(latest).tolist(), strict=True):

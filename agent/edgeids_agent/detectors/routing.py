@@ -56,7 +56,7 @@ class _Router:
         self._weighed = Weighed(*(column.take(order) for column in weighed))
         self._clock_ms = flagged.clock_ms.take(order)
         self._start = flagged.flows.start.take(order)
-        self._members = member.take(order).tolist()
+        self._members = member.take(order)
         self._assigned = np.full(len(order), UNASSIGNED)
         self._families: dict[int, list[Coverage]] = {}
         self._continuing_routes: dict[int, int] = {}
@@ -93,11 +93,12 @@ class _Router:
                 to_next = int(self._weighed.enough[row:stop].argmax())
                 row = row + to_next if to_next else stop
                 continue
-            coverage = self._taker(related, self._members[row], now_ms)
+            member = int(self._members[row])
+            coverage = self._taker(related, member, now_ms)
             if coverage is None:
                 lead_in = self._lead_in(related, row, now_ms, quiet_ms)
                 if lead_in and len(live) < MAX_INCIDENTS_OF_A_KIND:
-                    key = incident_key("", kind, family, group, self._members[row])
+                    key = incident_key("", kind, family, group, member)
                     opened = Coverage(key=key, family=family, group=group, opened_ms=now_ms)
                     self._open(opened, row, lead_in)
                 elif lead_in:
@@ -125,7 +126,9 @@ class _Router:
         return None
 
     def _takes_rest(self, coverage: Coverage, related: list[Coverage], row: int, stop: int) -> bool:
-        members = set(self._members[row:stop])
+        if coverage.is_wide and all(other is coverage for other in related):
+            return True
+        members = set(self._members[row:stop].tolist())
         if not coverage.is_wide:
             return members <= coverage.members
         return all(members.isdisjoint(other.members) for other in related if other is not coverage)
@@ -150,7 +153,7 @@ class _Router:
         return lead_in
 
     def _open(self, coverage: Coverage, row: int, lead_in: LeadIn) -> None:
-        coverage.admit(self._members[row])
+        coverage.admit(int(self._members[row]))
         others = [other for other in self._families[coverage.family] if other.key != coverage.key]
         self._families[coverage.family] = [*others, coverage]
         self._continuing_routes.pop(coverage.key, None)

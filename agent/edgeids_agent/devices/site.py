@@ -1,6 +1,7 @@
 """The devices behind each gateway. A Site takes batches of flows and names, and answers questions about habits."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -197,11 +198,18 @@ class Site:
         name = self.name_for(client, server)
         return registered_domain(name) if name else ""
 
-    def devices_using(self, client: bytes, server: bytes) -> int:
-        """How many devices have this destination in their profiles: its domain if the client has a name for it."""
+    def devices_using(self, pairs: Iterable[tuple[bytes, bytes]]) -> dict[tuple[bytes, bytes], int]:
+        """For each client and server, how many devices have that destination in their profiles.
+
+        The destination is the server's domain, if the client has a name for it.
+        """
         table = self.profiles.table
-        destination = self.domain_for(client, server) or addresses.unpack(server)
-        return len(set(table.device[table.destination_hash == hash(destination)].tolist()))
+        destinations = {pair: hash(self.domain_for(*pair) or addresses.unpack(pair[1])) for pair in pairs}
+        users = {
+            destination: len(set(table.device[table.destination_hash == destination].tolist()))
+            for destination in set(destinations.values())
+        }
+        return {pair: users[destination] for pair, destination in destinations.items()}
 
     def service_row(self, client: bytes, server: bytes, protocol: int, port: int) -> int:
         """The client's service for this conversation, or NO_ROW. The port is 0 for a protocol with none."""

@@ -1,7 +1,7 @@
 """The flow batch: the columns that every reader fills, with one meaning."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Self
 
@@ -90,9 +90,9 @@ class Flows:
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         if isinstance(rows, slice):
-            return replace(self, **{name: values[rows] for name, values in vars(self).items()})
+            return type(self)(**{name: values[rows] for name, values in vars(self).items()})
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return replace(self, **{name: values.take(rows, axis=0) for name, values in vars(self).items()})
+        return type(self)(**{name: values.take(rows, axis=0) for name, values in vars(self).items()})
 
     @property
     def end(self) -> np.ndarray:
