@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.measuring import row
 from benchmarks.recipes import KDD, SETS, UNSW, load
 from edgeids_models.bundle import TREE
-from edgeids_models.inference.encoder import LOWEST
+from edgeids_models.features.encoder import LOWEST
 from edgeids_models.inference.imputer import impute
 from edgeids_models.inference.scorer import Scorer
 from edgeids_models.inference.tree import find_leaves

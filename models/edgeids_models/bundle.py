@@ -18,7 +18,7 @@ import numpy as np
 
 from edgeids_models.companions import COMPANIONS, Companion
 from edgeids_models.features import registry
-from edgeids_models.inference.encoder import Encoder
+from edgeids_models.features.encoder import Encoder
 from edgeids_streams.records.flows import BENIGN, FLOW_CLASSES
 from edgeids_streams.runtime.errors import UserError
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from edgeids_models import bundle as parts
 from edgeids_models import signing
 from edgeids_models.bundle import Bundle
+from edgeids_models.features.encoder import Encoder, Scale
 from edgeids_models.inference.centroids import Centroids, memberships
-from edgeids_models.inference.encoder import Encoder, Scale
 from edgeids_models.inference.scorer import Scorer, Verdicts
 from edgeids_streams.protocol.alert import OPEN
 from edgeids_streams.runtime.errors import UserError

@@ -6,8 +6,8 @@ import pytest
 from edgeids_models.bundle import BUILTIN, NETWORK, Bundle
 from edgeids_models.companions import BEACONS, COMPANIONS, DNS_TUNNELS
 from edgeids_models.features import name_text
+from edgeids_models.features.encoder import Encoder, Scale
 from edgeids_models.features.matrix import Features
-from edgeids_models.inference.encoder import Encoder, Scale
 from edgeids_models.inference.scorer import Scorer
 from edgeids_streams.runtime.errors import UserError
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from edgeids_models.bundle import Arrays
-from edgeids_models.inference.encoder import HIGHEST, LOWEST
+from edgeids_models.features.encoder import HIGHEST, LOWEST
 
 CATEGORY_BOUNDS_ARRAY = "category_bounds"  # Where each text column's inputs begin and end. Older bundles have none.
 

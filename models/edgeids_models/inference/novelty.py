@@ -3,8 +3,8 @@
 import numpy as np
 
 from edgeids_models.bundle import AUTOENCODER, NOVELTY, Arrays, Bundle
+from edgeids_models.features.encoder import HIGHEST, LOWEST
 from edgeids_models.inference.centroids import Centroids
-from edgeids_models.inference.encoder import HIGHEST, LOWEST
 from edgeids_models.inference.tflite import checked_network
 
 # The stored names of its arrays.

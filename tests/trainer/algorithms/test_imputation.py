@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from edgeids_models.inference.encoder import HIGHEST, LOWEST, Encoder, Scale
+from edgeids_models.features.encoder import HIGHEST, LOWEST, Encoder, Scale
 from edgeids_models.inference.imputer import impute
 from edgeids_trainer.algorithms.imputation import fit_imputer
 

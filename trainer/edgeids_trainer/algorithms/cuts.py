@@ -5,8 +5,8 @@ from collections import Counter
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
+from edgeids_models.features.encoder import Scale
 from edgeids_models.features.matrix import Features
-from edgeids_models.inference.encoder import Scale
 
 MAX_ROWS = 60_000
 

@@ -9,7 +9,7 @@ from sklearn.cluster import kmeans_plusplus
 from sklearn.metrics import euclidean_distances
 
 from edgeids_models.bundle import Arrays
-from edgeids_models.inference.encoder import Encoder
+from edgeids_models.features.encoder import Encoder
 from edgeids_models.inference.imputer import CATEGORY_BOUNDS_ARRAY, empty_categories
 
 CLUSTERS = 48

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgeids_models.bundle import AUTOENCODER, NOVELTY, Arrays, Bundle, pack_arrays, unpack_arrays
-from edgeids_models.inference.encoder import Encoder
+from edgeids_models.features.encoder import Encoder
 from edgeids_models.inference.novelty import (
     CENTRES_ARRAY,
     REACH_ARRAY,

@@ -3,9 +3,9 @@
 import msgspec
 import numpy as np
 
+from edgeids_models.features.encoder import LOWEST, Encoder, Scale, signed_log
 from edgeids_models.features.matrix import Features
 from edgeids_models.features.registry import BY_NAME, PORT_CODE
-from edgeids_models.inference.encoder import LOWEST, Encoder, Scale, signed_log
 
 MAX_CATEGORIES = 128
 CORRELATED = 0.98

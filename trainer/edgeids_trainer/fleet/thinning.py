@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from cachetools import FIFOCache
 
+from edgeids_models.features.encoder import signed_log
 from edgeids_models.features.matrix import Features
-from edgeids_models.inference.encoder import signed_log
 from edgeids_streams.protocol.messages import Samples
 
 MAX_REMEMBERED = 200_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeids_models.bundle import Arrays
-from edgeids_models.inference.encoder import HIGHEST, LOWEST
+from edgeids_models.features.encoder import HIGHEST, LOWEST
 from edgeids_trainer.nn.layers import Layer, Tensor
 
 RESNET = "resnet"

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit
 
 from edgeids_models.bundle import IMPUTER, Arrays
-from edgeids_models.inference.encoder import Encoder
+from edgeids_models.features.encoder import Encoder
 from edgeids_models.inference.imputer import impute
 from edgeids_trainer.algorithms.imputation import fit_imputer
 from edgeids_trainer.nn import descent

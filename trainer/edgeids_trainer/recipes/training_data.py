@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgeids_models.bundle import Arrays
-from edgeids_models.inference.encoder import HIGHEST, LOWEST, Encoder
+from edgeids_models.features.encoder import HIGHEST, LOWEST, Encoder
 from edgeids_trainer.algorithms.balancing import balanced
 from edgeids_trainer.algorithms.cuts import best_cuts
 from edgeids_trainer.algorithms.scaling import fit_encoder

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from edgeids_models.bundle import NETWORK, TREE, Bundle, pack_arrays
+from edgeids_models.features.encoder import HIGHEST, LOWEST
 from edgeids_models.features.registry import BY_NAME, PORT_CODE
-from edgeids_models.inference.encoder import HIGHEST, LOWEST
 from edgeids_models.inference.scorer import Scorer
 from edgeids_models.inference.tree import PROBABILITIES_ARRAY, find_leaves
 from edgeids_trainer.algorithms.novelty import with_more_normal_rows, with_novelty
