@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import errno
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -63,7 +64,11 @@ def read_leases(path: Path) -> dict[str, Lease]:
     for suffix in _KEA_EARLIER_FILES if text.startswith(_KEA_HEADER) else ():
         with contextlib.suppress(FileNotFoundError):
             leases |= parse(Path(f"{path}{suffix}").read_text(errors="replace"))
-    return leases | parse(text)
+    leases |= parse(text)
+    is_known_format = text.startswith(_KEA_HEADER) or "duid " in text  # These may well have no lease at present.
+    if not leases and not is_known_format and re.search(_MAC, text, re.I):
+        raise OSError(errno.EINVAL, "it has MACs, but no lease as dnsmasq, ISC dhcpd or Kea writes one")
+    return leases
 
 
 class Leases:

@@ -81,7 +81,7 @@ class _Matches(_Condition):
 
 
 class _Actions(Struct):
-    forwarding: str
+    forwarding: Annotated[str, Meta(pattern=r"^([\w-]+:)?(accept|drop|reject)$")]
 
 
 class _Entry(Struct):

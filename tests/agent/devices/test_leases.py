@@ -36,3 +36,11 @@ def test_an_address_that_passes_to_another_device_is_noticed(tmp_path):
     path.write_text(KEA_HEADER + kea_line(8, "01") + kea_line(8, "02"))
     assert leases.refresh() == ["10.0.0.8"]
     assert leases.refresh() is None
+
+
+def test_a_file_of_macs_in_another_format_is_reported_once(tmp_path):
+    (tmp_path / "leases").write_text((KEA_HEADER + kea_line(8, "01")).replace(",", ";"))
+    problems = Problems()
+    leases = Leases(str(tmp_path / "leases"), problems)
+    assert leases.refresh() is leases.refresh() is None
+    assert problems.counts == {"lease_errors": 1}

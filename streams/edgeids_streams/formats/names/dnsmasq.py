@@ -48,7 +48,7 @@ class DnsmasqNames(NameReader):
         program = PROGRAM.search(line, 0, MAX_PREFIX)
         if not program:
             return  # Another program's line in syslog.
-        message = line[program.end() :].decode(errors="replace")
+        message = line[program.end() :].decode(errors="replace").rstrip()
         if extra := _EXTRA.match(message):
             message = message[extra.end() :]
         subject, is_answer, value = message.partition(" is ")
