@@ -18,18 +18,22 @@ def _server_port(sim: Traffic) -> int:
 
 
 def calling_home(sim: Traffic, host: np.ndarray, label: int = COMMAND_AND_CONTROL) -> None:
-    """A bot that keeps trying a server that is gone, or that answers and hangs up."""
+    """A bot that keeps trying a server that is gone, or that answers and hangs up. A worm makes many such bots."""
     start = sim.moment()
     tries = sim.integer(0, 7)
     answered_share = sim.pick([0, 0, 0, 0.1, 0.3, 0.6])
-    for server in sim.wan(sim.pick([1, 1, 1, 2, 4])):
+    bots = [host] if sim.chance(0.88) else [host, *sim.lan(sim.integer(3, 30))]
+    for server in sim.wan(sim.pick([1, 1, 1, 2, 4]) if len(bots) == 1 else 1):
         port = _server_port(sim)
         jitter = sim.pick([0.005, 0.1, 0.4, 0.9])
-        times = sim.every(sim.log_uniform(2, 900), jitter, start, int(sim.log_uniform(10, 500)))
-        up = sim.mask(len(times), answered_share)
-        sim.failed(times[~up], host, server, port, tries, label=label, ambiguous=0)
-        sizes = sim.sizes(int(up.sum()), 0.1, (4, 300), (1, 500), (0.1, 20))
-        sim.answered(times[up], host, server, port, *sizes, turns=sim.integer(1, 4), label=label)
+        gap = sim.log_uniform(2, 900)
+        limit = int(sim.log_uniform(10, 500 if len(bots) == 1 else 60))
+        for bot in bots:
+            times = sim.every(gap, jitter, start, limit)
+            up = sim.mask(len(times), answered_share)
+            sim.failed(times[~up], bot, server, port, tries, label=label, ambiguous=0)
+            sizes = sim.sizes(int(up.sum()), 0.1, (4, 300), (1, 500), (0.1, 20))
+            sim.answered(times[up], bot, server, port, *sizes, turns=sim.integer(1, 4), label=label)
 
 
 def beacon(sim: Traffic, host: np.ndarray, label: int = COMMAND_AND_CONTROL) -> None:
