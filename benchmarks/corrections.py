@@ -101,7 +101,7 @@ def _one_gateway(server, fleet):
             gateway.alert_on(BOT, calling_home())
 
     rng = np.random.default_rng(0)
-    sizes = {"src_packets": 9, "dst_packets": 7, "src_bytes": rng.integers(3000, 5000, 60), "dst_bytes": 700}
+    sizes = {"src_packets": 21, "dst_packets": 7, "src_bytes": rng.integers(20_000, 22_000, 60), "dst_bytes": 700}
     beacon = flows(60, gap=200, start=START + 20 * rng.random(60), src=SENSOR, dst="203.0.113.99", dport=8443, **sizes)
     gateway.alert_on(SCANNER, together(beacon, sweep(start=START + 13_000)))
     with _timed(server, "a missed attack, until the agent runs the trained network"):

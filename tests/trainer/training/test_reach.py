@@ -18,7 +18,7 @@ def mqtt(host):
 def beacon(host=SENSOR, port=443, dst="203.0.113.99"):
     """So slow, and so like a sensor's uploads, that the flow model lets it pass."""
     rng = np.random.default_rng(0)
-    sizes = {"src_packets": 9, "dst_packets": 7, "src_bytes": rng.integers(3000, 5000, 60), "dst_bytes": 700}
+    sizes = {"src_packets": 21, "dst_packets": 7, "src_bytes": rng.integers(20_000, 22_000, 60), "dst_bytes": 700}
     return flows(60, gap=200, start=START + 3000 + 20 * rng.random(60), src=host, dst=dst, dport=port, **sizes)
 
 
