@@ -143,7 +143,7 @@ def test_mdpca_dbn_on_nsl_kdd_keeps_its_verdicts_through_int8_and_condensing(dat
     learn, test = (
         examples.from_tables([read(data / f"nsl-kdd/{name}.txt.gz")]) for name in ("KDDTrain+_20Percent", "KDDTest+")
     )
-    bundle, kit = train(learn, Options("mdpca-dbn", epochs=5))
+    bundle, kit = train(learn, Options("mdpca-dbn"))
     scorer = Scorer(bundle)
     verdicts = scorer(test.features).label
     assert ((verdicts > 0) == (test.label > 0)).mean() > 0.76 and bundle.arrays(CENTRES)["cluster"].max() == 1
