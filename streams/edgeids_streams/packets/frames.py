@@ -1,10 +1,11 @@
 """Captured frames in one buffer, whose headers are read a column at a time."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+
+from edgeids_streams.records.columns import ColumnBatch
 
 PADDING = bytes(128)  # Follows the last frame, so that reading a header that was cut short stays inside the buffer.
 
@@ -14,26 +15,12 @@ class DamagedCapture(Exception):
 
 
 @dataclass
-class Columns:
-    """A batch in which every field is an array with one entry for each row."""
-
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
-    def __len__(self) -> int:
-        return len(next(iter(vars(self).values())))
+class Columns(ColumnBatch):
+    """Most choices among packets keep all of them, and then nothing is copied."""
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        if isinstance(rows, slice):
-            return type(self)(**{name: values[rows] for name, values in vars(self).items()})
-        if rows.dtype == bool:
-            if rows.all():
-                return self
-            rows = np.flatnonzero(rows)
-        return type(self)(**{name: values.take(rows, axis=0) for name, values in vars(self).items()})
+        keeps_all = isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all()
+        return self if keeps_all else super().__getitem__(rows)
 
 
 class Buffer:

@@ -1,13 +1,13 @@
 """The flow batch: the columns that every reader fills, with one meaning."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from edgeids_streams.records.addresses import ADDRESS
+from edgeids_streams.records.columns import ColumnBatch
 
 # IANA's protocol numbers.
 ICMP = 1
@@ -53,7 +53,7 @@ DTYPES: dict[str, Any] = {
 
 
 @dataclass
-class Flows:
+class Flows(ColumnBatch):
     """Two-way flows as columns. `src` began the flow, bytes are IP bytes, and times are in seconds.
 
     For ICMP, `sport` is the type and `dport` the code. A `continued` row reports again, with its totals
@@ -79,20 +79,8 @@ class Flows:
     def empty(cls) -> "Flows":
         return Flows(**{name: np.empty(0, dtype) for name, dtype in DTYPES.items()})
 
-    @classmethod
-    def join(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        return cls(**{name: np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])})
-
     def __len__(self) -> int:
         return len(self.start)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        if isinstance(rows, slice):
-            return type(self)(**{name: values[rows] for name, values in vars(self).items()})
-        rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return type(self)(**{name: values.take(rows, axis=0) for name, values in vars(self).items()})
 
     @property
     def end(self) -> np.ndarray:
