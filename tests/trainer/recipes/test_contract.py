@@ -147,7 +147,8 @@ def test_mdpca_dbn_on_nsl_kdd_keeps_its_verdicts_through_int8_and_condensing(dat
     scorer = Scorer(bundle)
     verdicts = scorer(test.features).label
     assert ((verdicts > 0) == (test.label > 0)).mean() > 0.76 and bundle.arrays(CENTRES)["cluster"].max() == 1
-    assert (verdicts == Scorer(bundle, kit.model.network())(test.features).label).mean() >= 0.995
+    # About 99.6% agree. Another processor's rounding trains another model, so the limit leaves room.
+    assert (verdicts == Scorer(bundle, kit.model.network())(test.features).label).mean() >= 0.99
     scorer._clusters = Centroids(np.rint(seen[0][0] * 255 - 128), seen[0][1].member)
     agreement = (verdicts == scorer(test.features).label).mean()
     print(f"condensed against exact: {agreement:.4%}")
