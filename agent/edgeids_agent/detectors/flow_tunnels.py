@@ -95,7 +95,22 @@ class FlowTunnelDetector(CompanionDetector):
         totals = Totals(*np.array(list(due.values())).T)
         scored = self.score(gateway, tunnels.describe(totals), flows[np.array(list(due))])
         flagged = np.flatnonzero(scored.verdicts.label).tolist()
-        return Detected([_finding(scored, row, totals, clock_ms) for row in flagged], scored)
+        findings = [_finding(scored, row, totals, clock_ms) for row in flagged]
+        return Detected([finding for finding in findings if not self._is_forwarded(gateway, finding)], scored)
+
+    def _is_forwarded(self, gateway: str, finding: Finding) -> bool:
+        """A local resolver passes its client's tunnel on, perhaps from another address. Only the client is to blame."""
+        assert finding.flow is not None
+        has_own_lookups = ((gateway, addresses.pack(finding.flow.src)), _ANY_RESOLVER) in self._questions
+        if finding.kind is not DNS_TUNNEL or has_own_lookups or finding.key in self.context.tracker.open:
+            return False
+        return any(
+            (incident.gateway, incident.class_name) == (gateway, DNS_TUNNEL.class_name)
+            and "domain" in incident.details
+            and incident.flow is not None
+            and incident.flow.dst in self.context.local
+            for incident in self.context.tracker.open.values()
+        )
 
     def _candidates(self, flows: Flows) -> Flows:
         """Few flows are long enough or large enough, so the rest of the work may go flow by flow."""

@@ -60,3 +60,10 @@ def test_a_tunnel_whose_names_were_read_is_one_incident():
     names = lookups(encoded_names(600, 100), gap=0.2, query_type=TXT)
     (incident,) = open_incidents(pipeline(), DNS_TUNNEL, names, long_flow(600, 231.4, 280.7, 120, **DNS))
     assert incident.details["domain"] == "quietpipe.net"
+
+
+def test_a_gateway_that_forwards_a_named_tunnel_from_its_outside_address_is_not_accused():
+    upstream = long_flow(600, 231.4, 280.7, 120, **DNS | {"src": "198.51.100.1", "dst": "203.0.113.53"})
+    names = lookups(encoded_names(600, 100), gap=0.2, query_type=TXT)
+    assert [incident.host for incident in open_incidents(pipeline(), DNS_TUNNEL, names, upstream)] == [CAMERA]
+    assert [incident.host for incident in open_incidents(pipeline(), DNS_TUNNEL, upstream)] == ["198.51.100.1"]
