@@ -27,6 +27,7 @@ MAX_IN_FLIGHT_MQTT3 = 10  # There a broker cannot state its limit, so this is th
 ANSWER_SECONDS = 15
 MAX_RETRY_SECONDS = 4
 CLOSE_SECONDS = 1
+REST_SECONDS = 0.08  # Waking for each message of a trickle costs more than reading it.
 
 # Reason codes, from section 2.4 of the MQTT 5 specification.
 SESSION_TAKEN_OVER = 0x8E
@@ -107,7 +108,7 @@ class MqttBroker(Broker):
             if packet is None:
                 break
             self._send(client, packet)
-        client.poll(self._wakeup, timeout)
+        client.poll(self._wakeup, timeout, REST_SECONDS if self._inbox.is_in_no_hurry else 0)
 
     def _send(self, client: Client, packet: Packet) -> None:
         message = packet.message

@@ -61,13 +61,18 @@ class Client(paho.Client):
         if connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def poll(self, wakeup: "socket.socket", timeout: float) -> None:
-        """Waits for the network or for a byte on `wakeup`, and then reads, writes and keeps the connection alive."""
+    def poll(self, wakeup: "socket.socket", timeout: float, rest: float) -> None:
+        """Waits for the network or for a byte on `wakeup`, and then reads, writes and keeps the connection alive.
+
+        If nothing is there to read, it first lets messages gather for `rest` seconds.
+        """
         connection: Any = self.socket()
         if connection is None:
             return
         already_decrypted = hasattr(connection, "pending") and connection.pending()
         writing = [connection] if self.want_write() else []
+        if rest and not already_decrypted and not select.select([connection], [], [], 0)[0]:
+            select.select([wakeup], writing, [], rest)
         readable, _, _ = select.select([connection, wakeup], writing, [], 0 if already_decrypted else timeout)
         if wakeup in readable:
             wakeup.recv(4096)

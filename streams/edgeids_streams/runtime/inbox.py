@@ -46,6 +46,12 @@ class Inbox:
         self._last_arrival = 0.0
         self._recent_counts = deque([MIN_WINDOW], maxlen=REMEMBERED_BATCHES)
         self._window = MIN_WINDOW
+        self._gathered_in_full = False
+
+    @property
+    def is_in_no_hurry(self) -> bool:
+        """Whether messages only trickle in, so that the next few would wait here anyway."""
+        return self._gathered_in_full and 0 < len(self._items) < self._window
 
     def put(self, delivery: Delivery, size: int, wait: bool = True, may_gather: bool = False) -> bool:
         """Waits for room, which slows the sender down. Without `wait`, says whether there was any."""
@@ -105,6 +111,7 @@ class Inbox:
             if self._due() > time.monotonic():
                 return []
             items = list(self._items)
+            self._gathered_in_full = 0 < self.gather_seconds <= time.monotonic() - self._first_arrival
             if not self._is_urgent:
                 self._recent_counts.append(max(len(items), MIN_WINDOW))
                 self._window = max(self._recent_counts)
