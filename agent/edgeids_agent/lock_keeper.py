@@ -1,6 +1,5 @@
 """Keeps the locks that responders fetch in step with the devices, and hands what they drop to the pipeline."""
 
-import contextlib
 from itertools import groupby
 from pathlib import Path
 
@@ -25,7 +24,7 @@ class LockKeeper:
         self._context = pipeline.context
         self._locks: dict[Device, tuple[int, Lock]] = {}  # Each with a hash of what it was made from.
         self._batches = pipeline.batches
-        self._checks = Every(3 * REPORT_SECONDS, first=3 * REPORT_SECONDS)
+        self._checks = Every(3 * REPORT_SECONDS)
         self._earlier_faults: set[str] = set()
         self._server: LockServer | None = None
         try:
@@ -51,9 +50,8 @@ class LockKeeper:
         drops = [self._server.drops.popleft() for _ in range(len(self._server.drops))]
         events = []
         for gateway, group in groupby(drops, lambda drop: drop.gateway):
-            with contextlib.suppress(KeyError):
-                now = self._context.devices.sites[gateway].now
-                events += self._pipeline.process(Drops(now, list(group)), gateway).events
+            if site := self._context.devices.sites.get(gateway):
+                events += self._pipeline.process(Drops(site.now, list(group)), gateway).events
         return events
 
     def _publish(self, server: LockServer) -> None:

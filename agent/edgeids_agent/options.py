@@ -4,7 +4,7 @@ import functools
 import logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -117,6 +117,11 @@ class _PlainLines(logging.Formatter):
 def printable(text: str) -> str:
     """Text from outside, with nothing in it that a terminal would obey."""
     return text if text.isprintable() else "".join(character if character.isprintable() else "?" for character in text)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    for line in lines:
+        click.echo(printable(line))
 
 
 def _start_logging(context: click.Context, _: click.Parameter, style: str) -> None:

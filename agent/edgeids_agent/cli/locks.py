@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
@@ -18,16 +18,11 @@ from edgeids_agent.locks import link
 from edgeids_agent.locks.habits import ALWAYS, permits_of
 from edgeids_agent.locks.mud_reader import read_mud
 from edgeids_agent.locks.mud_writer import mud_file
-from edgeids_agent.options import printable
+from edgeids_agent.options import print_lines, printable
 from edgeids_streams.protocol.devices import DeviceRequest
 from edgeids_streams.runtime.errors import UserError
 
 WAIT_SECONDS = 10  # For a responder to say that a lock is in force.
-
-
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        click.echo(printable(line))
 
 
 def write_mud(devices: Devices, wanted: str, gateway: str | None, url: str | None) -> None:
@@ -41,10 +36,10 @@ def write_mud(devices: Devices, wanted: str, gateway: str | None, url: str | Non
 def load_mud(path: str, folder: Path, wanted: str | None, gateway: str | None) -> None:
     """With no device, it only says what the file permits."""
     declared = read_mud(path)
-    _print(["It permits:", *(f"  {permit}" for permit in declared.permits), *sorted(declared.remarks)])
+    print_lines(["It permits:", *(f"  {permit}" for permit in declared.permits), *sorted(declared.remarks)])
     if wanted:
         request = DeviceRequest(action="declare", device=wanted, gateway=gateway, permits=tuple(declared.permits))
-        _print([change_device(folder, request)])
+        print_lines([change_device(folder, request)])
 
 
 def lock(folder: Path, wanted: str, gateway: str | None, dry_run: bool, yes: bool) -> None:
@@ -52,7 +47,7 @@ def lock(folder: Path, wanted: str, gateway: str | None, dry_run: bool, yes: boo
     gateway, device = requests.find(devices, wanted, gateway)
     site = devices.site(gateway)
     requests.check_lockable(site, device)
-    _print(_preview(site, device))
+    print_lines(_preview(site, device))
     if dry_run:
         return
     if sys.stdin.isatty() and not yes:
@@ -60,7 +55,7 @@ def lock(folder: Path, wanted: str, gateway: str | None, dry_run: bool, yes: boo
     done = change_device(folder, DeviceRequest(action="lock", device=wanted, gateway=gateway))
     if fault := _await_responder(folder, link.lock_key(gateway, device.identity)):
         raise UserError(f"the lock on {device.label} is stored, but NOT IN FORCE: {fault}")
-    _print([f"{done} The lock is in force."])
+    print_lines([f"{done} The lock is in force."])
 
 
 def _preview(site: Site, device: Device) -> Iterator[str]:

@@ -1,13 +1,12 @@
 """The responders' commands."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from edgeids_agent import options
-from edgeids_agent.options import setting
+from edgeids_agent.options import print_lines, setting
 from edgeids_agent.responders.settings import ResponderSettings, responding, state_dir
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.listening import host_and_port
@@ -68,11 +67,6 @@ def openflow(
     Responder(ResponderSettings(**values), start_controller(host, port, app, tls, forwarding)).run(stopping)
 
 
-def _print(lines: Iterable[str]) -> None:
-    for line in lines:
-        click.echo(options.printable(line))
-
-
 @respond.command("list")
 @state_dir
 @options.common
@@ -80,7 +74,7 @@ def list_blocks(state_dir: Path) -> None:
     """List the blocks, and say which are not in force."""
     from edgeids_agent.responders import commands
 
-    _print(commands.describe(state_dir))
+    print_lines(commands.describe(state_dir))
 
 
 @respond.command()
@@ -91,7 +85,7 @@ def lift(what: str, state_dir: Path) -> None:
     """Lift the blocks on an address, or those from an alert."""
     from edgeids_agent.responders import commands
 
-    _print(commands.lift(state_dir, lambda block: what.lower() in (block.match.src, block.alert_id)))
+    print_lines(commands.lift(state_dir, lambda block: what.lower() in (block.match.src, block.alert_id)))
 
 
 @respond.command()
@@ -101,7 +95,7 @@ def pause(state_dir: Path) -> None:
     """Lift every block and lock, and make no more until `resume`."""
     from edgeids_agent.responders import commands
 
-    _print(commands.pause(state_dir))
+    print_lines(commands.pause(state_dir))
 
 
 @respond.command()

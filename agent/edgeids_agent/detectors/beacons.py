@@ -11,6 +11,7 @@ from edgeids_agent.detectors.beacon_history import Checkpoint, Conversation, Con
 from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL, HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
+from edgeids_agent.devices.conversations import WEB_PORTS
 from edgeids_agent.devices.device import SETTLED, Device
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
@@ -39,7 +40,6 @@ BEACON = register(
 )
 CONFIDENT = 0.8  # From the model's threshold up to this, a beacon is only a notice.
 MIN_RHYTHM_SECONDS = 40  # A script's loop, or a page's burst, is over sooner.
-WEB_PORTS = (80, 443)
 MAX_CLIENTS_WITH_NAMES = 4096
 _V4_NETWORK_BYTES = 15
 _V6_NETWORK_BYTES = 6

@@ -12,11 +12,11 @@ from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.kinds import Kind
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import SCTP, TCP, UDP, Flows, State
+from edgeids_streams.records.flows import PORT_PROTOCOLS, TCP, Flows, State
 
 
 def flow_finding(kind: Kind, key: int, flow: ExampleFlow, clock_ms: int, severity: Severity, reason: str) -> Finding:
-    port = flow.dport if flow.proto in (TCP, UDP, SCTP) else 0
+    port = flow.dport if flow.proto in PORT_PROTOCOLS else 0
     return Finding(
         kind=kind,
         key=key,

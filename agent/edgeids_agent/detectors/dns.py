@@ -12,6 +12,7 @@ from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_sec
 from edgeids_agent.detectors.fair_cache import FairCache
 from edgeids_agent.detectors.flow_kinds import HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
+from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.incidents.findings import Finding, Origin, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register
@@ -46,7 +47,6 @@ GENERATED_DOMAINS = register(
         quiet_seconds=6 * HOUR,
     )
 )
-DNS_PORT = 53
 MAX_DOMAINS = 4096
 MAX_CLIENTS = 2048
 MAX_RESOLVERS = 256

@@ -45,7 +45,7 @@ class DropDetector(Detector):
                 device = site.device_at(addresses.pack(own))
                 if not device or not site.directory.table.is_locked[device.row]:
                     continue
-                is_local = other in self.context.local or bool(addresses.is_group(addresses.column([other]))[0])
+                is_local = other in self.context.local or addresses.is_group_address(other)
                 attempt = Conversation(inbound, drop.protocol, drop.port, addresses.pack(other), is_local, batch.time)
                 if not _is_permitted(site, device, attempt):
                     findings.append(self._finding(earlier.gateway, site, device, own, attempt, clock_ms))

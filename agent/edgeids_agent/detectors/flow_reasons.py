@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from edgeids_agent.incidents.summary import Summary, Tally, port_key
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import PROTOCOL_NAMES, SCTP, TCP, UDP, split_protocol_and_port
+from edgeids_streams.records.flows import PORT_PROTOCOLS, PROTOCOL_NAMES, split_protocol_and_port
 
 # The window features that a snapshot holds. Snapshots are stored, so names are only ever added at the end.
 QUOTED_FEATURES = ("service_flows_hour", "service_steady_hour", "service_same_size_hour")
@@ -148,7 +148,7 @@ def _services(summary: Summary) -> str:
 def _service(key: int) -> str:
     number, port = split_protocol_and_port(key)
     protocol = PROTOCOL_NAMES.get(number, f"protocol {number}")
-    return f"{protocol} port {port}" if number in (TCP, UDP, SCTP) else protocol
+    return f"{protocol} port {port}" if number in PORT_PROTOCOLS else protocol
 
 
 def _listed(items: Sequence[str]) -> str:

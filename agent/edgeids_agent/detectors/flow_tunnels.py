@@ -7,10 +7,11 @@ import numpy as np
 from cachetools import LRUCache
 
 from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
-from edgeids_agent.detectors.dns import DNS_PORT, DNS_TUNNEL
+from edgeids_agent.detectors.dns import DNS_TUNNEL
 from edgeids_agent.detectors.fair_cache import FairCache
 from edgeids_agent.detectors.flow_kinds import HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
+from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register

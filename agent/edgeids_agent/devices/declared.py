@@ -46,6 +46,6 @@ def is_within(site: Site, device: Device, service: Service, permits: Sequence[Pe
 
 def _is_to_group(service: Service) -> bool:
     try:
-        return bool(addresses.is_group(addresses.column([service.destination]))[0])
+        return addresses.is_group_address(service.destination)
     except ValueError:
         return False

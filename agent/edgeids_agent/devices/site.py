@@ -21,7 +21,7 @@ from edgeids_streams.protocol.devices import DeviceState
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.domains import registered_domain
-from edgeids_streams.records.flows import SCTP, TCP, UDP, Flows
+from edgeids_streams.records.flows import PORT_PROTOCOLS, Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.problems import Problems
 
@@ -223,7 +223,7 @@ class Site:
         """The service of an alert's source that its flow belongs to, as a client or else as a server."""
         own = addresses.pack(flow.src)
         other = addresses.pack(flow.dst)
-        has_ports = flow.proto in (TCP, UDP, SCTP)
+        has_ports = flow.proto in PORT_PROTOCOLS
         row = self.service_row(own, other, flow.proto, flow.dport if has_ports else 0)
         device = self.directory.by_address.get(own)
         if row != NO_ROW or device is None:

@@ -7,7 +7,7 @@ import numpy as np
 from edgeids_models.inference.corrections import Services, address_digests, domain_digest
 from edgeids_streams.protocol.alert import ExampleFlow
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import SCTP, TCP, UDP, Flows
+from edgeids_streams.records.flows import PORT_PROTOCOLS, Flows
 from edgeids_streams.records.hash_table import address_key, mix
 
 # The registered domain by which a client knows a server, or an empty string. Both are packed addresses.
@@ -39,4 +39,4 @@ def service_of(flow: ExampleFlow, domain: str) -> Services:
 
 
 def protocol_and_port_of(flow: ExampleFlow) -> int:
-    return flow.proto << 16 | (flow.dport if flow.proto in (TCP, UDP, SCTP) else 0)
+    return flow.proto << 16 | (flow.dport if flow.proto in PORT_PROTOCOLS else 0)

@@ -8,10 +8,10 @@ from edgeids_agent.devices.conversations import DISCOVERY_PORTS, FIRST_HIGH_PORT
 from edgeids_agent.devices.device import ANY_ADDRESS, LOCAL_CLIENTS, OUTSIDE_CLIENTS, Device, Service
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
-from edgeids_streams.protocol.permits import ALL_PORTS, ANYWHERE, LOCAL, NAMES_AND_TIME, PORT_PROTOCOLS, Permit
+from edgeids_streams.protocol.permits import ALL_PORTS, ANYWHERE, LOCAL, NAMES_AND_TIME, Permit
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
-from edgeids_streams.records.flows import ICMP, ICMPV6, UDP
+from edgeids_streams.records.flows import ICMP, ICMPV6, PORT_PROTOCOLS, UDP
 
 IGMP = 2
 MAX_ADDRESSES_A_NAME = 64

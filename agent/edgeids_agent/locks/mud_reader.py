@@ -17,12 +17,11 @@ from edgeids_streams.protocol.permits import (
     ICMP_PROTOCOLS,
     LOCAL,
     MAX_PERMITS,
-    PORT_PROTOCOLS,
     Permit,
     PortRange,
 )
 from edgeids_streams.readers.compression import read_blocks
-from edgeids_streams.records.flows import ICMP, ICMPV6, TCP, UDP
+from edgeids_streams.records.flows import ICMP, ICMPV6, PORT_PROTOCOLS, TCP, UDP
 from edgeids_streams.runtime.errors import UserError
 from edgeids_streams.runtime.problems import QuietProblems
 

@@ -12,7 +12,7 @@ from edgeids_agent.responders.gateways import Gateway
 from edgeids_streams.protocol.alert import Alert, ExampleFlow, Severity
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
-from edgeids_streams.records.flows import SCTP, TCP, UDP
+from edgeids_streams.records.flows import PORT_PROTOCOLS
 
 STALE_SECONDS = 300
 AFTERMATH_SECONDS = 120  # For so long after a block, a host's flows may still be ones that the block caused.
@@ -134,5 +134,5 @@ def narrowest(alert: Alert, flow: ExampleFlow) -> Match:
         src=src,
         dst=None if any_target else dst,
         proto=flow.proto if alert.one_port else None,
-        port=flow.dport if alert.one_port and flow.proto in (TCP, UDP, SCTP) else None,
+        port=flow.dport if alert.one_port and flow.proto in PORT_PROTOCOLS else None,
     )

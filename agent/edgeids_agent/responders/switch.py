@@ -12,7 +12,6 @@ from edgeids_agent.responders import lock_rules
 from edgeids_agent.responders.blocks import Match
 from edgeids_agent.responders.enforcer import newly_dropped
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import SCTP, TCP, UDP
 
 BLOCK_COOKIE = 0xED6E1D5000000000
 FORWARDING_COOKIE = BLOCK_COOKIE + 1
@@ -22,7 +21,7 @@ _OUR_COOKIES = _WHOLE_COOKIE - 0xFFFFFFFF
 BLOCK_PRIORITY = 65000  # A rule that names a protocol has one more, so that it counts its own packets.
 MAX_TIMEOUT_SECONDS = 65535
 REPLY_SECONDS = 2
-_PORT_FIELDS = {TCP: "tcp_dst", UDP: "udp_dst", SCTP: "sctp_dst"}
+_PORT_FIELDS = {protocol: f"{name}_dst" for protocol, name in lock_rules.TRANSPORTS.items()}
 
 
 class Switch:

@@ -6,7 +6,7 @@ from edgeids_agent.devices.device import ANY_ADDRESS
 from edgeids_streams.protocol.alert import Alert
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT, DeviceSummary, ServiceSummary, Surroundings
 from edgeids_streams.records.domains import registered_domain
-from edgeids_streams.records.flows import SCTP, TCP, UDP
+from edgeids_streams.records.flows import PORT_PROTOCOLS
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ def _is_of_incident(service: ServiceSummary, alert: Alert, device: DeviceSummary
     flow = alert.flow
     if flow is None or service.protocol != flow.proto:
         return False
-    port = flow.dport if flow.proto in (TCP, UDP, SCTP) else 0
+    port = flow.dport if flow.proto in PORT_PROTOCOLS else 0
     if service.inbound:  # An alert about something that the device serves may have either end as its source.
         return service.port == (port if flow.dst in device.addresses else flow.sport)
     if flow.dst in device.addresses:

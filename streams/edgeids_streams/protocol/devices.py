@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 from edgeids_streams.protocol.alert import protocol_name
 from edgeids_streams.protocol.fields import Count, Text
 from edgeids_streams.protocol.permits import MAX_PERMITS, Permit
-from edgeids_streams.records.flows import SCTP, TCP, UDP
+from edgeids_streams.records.flows import PORT_PROTOCOLS
 
 MAX_DEVICES = 100  # In one report.
 MAX_KNOWN = 50_000
@@ -29,7 +29,7 @@ def port_text(protocol: int, port: int) -> str:
     name = protocol_name(protocol)
     if port == ANY_HIGH_PORT:
         return f"high {name} ports"
-    return f"{name} port {port}" if protocol in (TCP, UDP, SCTP) else f"protocol {name}"
+    return f"{name} port {port}" if protocol in PORT_PROTOCOLS else f"protocol {name}"
 
 
 class ServiceSummary(Struct, kw_only=True):

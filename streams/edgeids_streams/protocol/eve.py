@@ -11,7 +11,7 @@ from edgeids_streams.protocol.alert import OPEN, Alert, ExampleFlow, Severity, p
 from edgeids_streams.protocol.community_id import community_id
 from edgeids_streams.protocol.messages import Count, Text, parse
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from edgeids_streams.records.flows import ICMP, ICMPV6, PORT_PROTOCOLS
 
 MAX_BYTES = 1 << 15
 MAX_ID_LENGTH = 64
@@ -83,7 +83,7 @@ def _metadata(alert: Alert) -> dict[str, list[str]]:
 
 def _flow_fields(flow: ExampleFlow) -> dict[str, Any]:
     fields: dict[str, Any] = {"src_ip": flow.src, "dest_ip": flow.dst}
-    if flow.proto in (TCP, UDP, SCTP):
+    if flow.proto in PORT_PROTOCOLS:
         fields |= {"src_port": flow.sport, "dest_port": flow.dport}
     elif flow.proto in (ICMP, ICMPV6):
         fields |= {"icmp_type": flow.sport, "icmp_code": flow.dport}

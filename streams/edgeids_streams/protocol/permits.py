@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from edgeids_streams.protocol.alert import protocol_name
 from edgeids_streams.protocol.fields import Text
 from edgeids_streams.records.domains import registered_domain
-from edgeids_streams.records.flows import ICMP, ICMPV6, SCTP, TCP, UDP
+from edgeids_streams.records.flows import ICMP, ICMPV6, PORT_PROTOCOLS, TCP, UDP
 
 MAX_PERMITS = 512  # In one MUD file.
 
@@ -18,7 +18,6 @@ ANYWHERE = "any host"
 LOCAL = "local hosts"
 
 ALL_PORTS = (0, 65535)
-PORT_PROTOCOLS = (TCP, UDP, SCTP)
 ICMP_PROTOCOLS = (ICMP, ICMPV6)
 
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network

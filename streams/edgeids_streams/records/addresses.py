@@ -71,6 +71,11 @@ def is_group(addresses: np.ndarray) -> np.ndarray:
     return np.where(is_v4(addresses), (raw[:, 12] >> 4 == 0xE) | (raw[:, 15] == 255), raw[:, 0] == 255)
 
 
+def is_group_address(text: str) -> bool:
+    """`is_group` for one address. Raises ValueError if the text is none."""
+    return bool(is_group(column([text]))[0])
+
+
 def equal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return (left[..., 0] == right[..., 0]) & (left[..., 1] == right[..., 1])
 

@@ -16,6 +16,7 @@ UDP = 17
 ICMPV6 = 58
 SCTP = 132
 PROTOCOL_NAMES = {ICMP: "ICMP", TCP: "TCP", UDP: "UDP", ICMPV6: "IPv6-ICMP", SCTP: "SCTP"}
+PORT_PROTOCOLS = (TCP, UDP, SCTP)
 
 BENIGN = "benign"
 FLOW_CLASSES = (BENIGN, "scan", "flood", "brute-force", "command-and-control")
