@@ -6,6 +6,7 @@ from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaProducer, OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaError
+from kafka.partitioner import DefaultPartitioner
 
 from edgeids_streams.brokers.interface import BrokerSettings
 
@@ -39,6 +40,16 @@ def client_options(settings: BrokerSettings, client_id: str) -> dict[str, Any]:
     return options
 
 
+class NamePartitioner(DefaultPartitioner):
+    """Puts the parts of a message, keyed NAME/NUMBER, in the partition of NAME.
+
+    Kafka keeps the order only within a partition. Spread over several, an older message could be completed last.
+    """
+
+    def partition(self, topic: str, key: Any, serialized_key: bytes, *rest: Any) -> int:
+        return super().partition(topic, key, serialized_key.partition(b"/")[0], *rest)
+
+
 class Producer(KafkaProducer):
     """kafka-python retries in silence and has no public state for its connection, so this probes with metadata."""
 
@@ -48,6 +59,7 @@ class Producer(KafkaProducer):
             enable_idempotence=False,
             acks="all",
             max_in_flight_requests_per_connection=1,
+            partitioner=NamePartitioner(),
             max_block_ms=10_000,
             delivery_timeout_ms=60_000,
             **options,

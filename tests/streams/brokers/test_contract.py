@@ -1,6 +1,7 @@
 """One contract, on Mosquitto and on Apache Kafka."""
 
 import random
+import time
 from dataclasses import replace
 
 import pytest
@@ -11,8 +12,8 @@ from tests.services.brokers import PASSWORD
 from tests.services.processes import until
 
 
-def contents(client):
-    return [(one.name, one.content) for one in client.deliveries("flows")]
+def contents(client, channel="flows"):
+    return [(one.name, one.content) for one in client.deliveries(channel)]
 
 
 def test_messages_arrive_in_order_and_only_for_the_name_asked(bus):
@@ -55,6 +56,18 @@ def test_a_message_over_the_limit_arrives_whole_and_is_retained_whole(bus):
     for client in (early, newcomer):
         until(lambda client=client: [model] == [found.content for found in client.deliveries("models")][-1:])
     assert [(found.name, found.content) for found in until(lambda: early.deliveries("feedback"))] == [("a", model)]
+
+
+def test_an_older_message_in_parts_never_reaches_a_newcomer_after_a_newer_one(bus):
+    groups = [f"group-{number}" for number in range(8)]  # Some have each of Kafka's partitions.
+    writer = bus.client(settings=replace(bus.settings, max_message=4096)).ready()
+    for group in groups:
+        writer.send("models", group, random.Random(0).randbytes(60_000), retain=True)
+        writer.send("models", group, b"newer", retain=True)
+    newcomer = bus.client(Subscription("models"))
+    until(lambda: len(dict(contents(newcomer, "models"))) == len(groups))
+    time.sleep(1)  # For any message that would come too late.
+    assert dict(contents(newcomer, "models")) == dict.fromkeys(groups, b"newer")
 
 
 def test_a_message_that_cannot_be_split_is_refused_for_good_and_holds_up_no_other(bus):
