@@ -1,7 +1,8 @@
 """What an agent writes to its disk in a day, for 500 devices on MQTT: `python -m benchmarks.writes DATA/captures`.
 
 The agent is real, and so is its broker. Its clocks run fast, and its files are synced every simulated 30 s, as the
-kernel would. The first hour, in which every device is new, is left out.
+kernel would. With --own-source, the same flows come as from NetFlow or conntrack, and only alerts go to MQTT.
+The first hour, in which every device is new, is left out.
 """
 
 import argparse
@@ -26,9 +27,10 @@ from edgeids_agent.state.database import Store
 from edgeids_agent.state.input_log import InputLog
 from edgeids_streams.protocol.topics import FLOWS
 from edgeids_streams.runtime.inbox import Delivery
+from edgeids_trainer.keys import signing_key
 from tests.builders import START, zeek_json
 from tests.services.brokers import Bus, Mosquitto
-from tests.services.processes import until
+from tests.services.processes import free_port, until
 
 HOUR = 3600
 DAY = 86_400
@@ -74,6 +76,7 @@ def play(loop, folder, options):
     site = Site(options.captures, options.devices)
     until(lambda: loop.connections.broker.connected)
     real_monotonic = time.monotonic
+    source = loop.connections.sources[0].url if options.own_source else ""
     totals = Counter()
     elapsed = 0
     with (
@@ -84,7 +87,8 @@ def play(loop, folder, options):
         while elapsed < (options.hours + 1) * HOUR:
             flows = site.between(elapsed, elapsed + options.step)
             elapsed += options.step
-            loop._step([Delivery(FLOWS, "", zeek_json(flows))])
+            content = flows if options.own_source else zeek_json(flows)
+            loop._step([Delivery(FLOWS, "", content, source=source)])
             totals["flows"] += len(flows)
             if elapsed % WRITEBACK_SECONDS < options.step:
                 sync(folder)
@@ -103,10 +107,15 @@ def main():
     parser.add_argument("--devices", type=int, default=500)
     parser.add_argument("--hours", type=int, default=8)
     parser.add_argument("--step", type=int, default=1, help="Seconds of flows in each batch.")
+    parser.add_argument("--own-source", action="store_true", help="The flows do not come from the broker.")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, serving(Mosquitto, Path(name)) as server:
         folder = Path(name) / "state"
+        signing_key(Path(name))
         words = ["agent", *Bus(server).flags, "--state-dir", folder, "--metrics", "off"]
+        words += ["--trust", Path(name) / "signing-key.pub"]
+        if options.own_source:
+            words += ["--source", f"netflow://127.0.0.1:{free_port()}"]
         with patch.object(Loop, "run", lambda loop, _: play(loop, folder, options)):
             root(list(map(str, words)), standalone_mode=False)
 

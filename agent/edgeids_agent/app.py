@@ -112,7 +112,9 @@ def _build(settings: AgentSettings, problems: Problems) -> Loop:
         journal=journal,
         group_settings=group_settings,
         health=health,
-        checkpointer=Checkpointer(checkpoint_path, pipeline, recent, history, connections, store),
+        checkpointer=Checkpointer(
+            checkpoint_path, pipeline, recent, history, connections, store, keeper, settings.input_is_logged
+        ),
         activity=activity,
         status=status,
         metrics=Metrics(settings.metrics, status.status),

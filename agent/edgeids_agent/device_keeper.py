@@ -12,7 +12,7 @@ from edgeids_agent.detectors.device_kinds import DEVIATION, NEW_DEVICE
 from edgeids_agent.detectors.pipeline import Pipeline
 from edgeids_agent.devices import requests
 from edgeids_agent.devices.columns import NO_ROW
-from edgeids_agent.devices.device import HOUR, Device
+from edgeids_agent.devices.device import Device
 from edgeids_agent.devices.leases import Lease, Leases
 from edgeids_agent.devices.neighbours import read_neighbours
 from edgeids_agent.devices.requests import Answer
@@ -44,7 +44,7 @@ class DeviceKeeper:
         self._claimed_neighbours: dict[bytes, str] = {}
         self._urgent_saves = Every(URGENT_SAVE_SECONDS)
         full_save_seconds = max(FULL_SAVE_HOURS * self._devices.limits.learning_hour, URGENT_SAVE_SECONDS)
-        self._full_saves = Every(full_save_seconds, first=min(full_save_seconds, HOUR / 12))
+        self._full_saves = Every(full_save_seconds, first=URGENT_SAVE_SECONDS)
         self._neighbour_reads = Every(NEIGHBOUR_SECONDS)
         self._store = self._open()
         for site in self._devices.sites.values():
@@ -82,8 +82,12 @@ class DeviceKeeper:
         except sqlite3.Error as error:
             self._report_unsaved(error)
         if self._urgent_saves.due():
-            self._save(everything=self._full_saves.due())
+            self._save(everything=False)
         return events
+
+    def save_counts_if_due(self) -> None:
+        if self._full_saves.due():
+            self._save(everything=True)
 
     def close(self) -> None:
         self._save(everything=True)

@@ -1,5 +1,6 @@
 """Decodes the messages on the flows topic, with a reader for each gateway, and logs their records against a crash."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from cachetools import LRUCache
@@ -9,10 +10,13 @@ from edgeids_streams.formats.recognition import InputSpec
 from edgeids_streams.readers.reader import MAX_MESSAGE, AnyBatch, Reader, gathered
 from edgeids_streams.readers.shared_decoding import decode_together
 from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.names import Names
 from edgeids_streams.records.table import Rows
 from edgeids_streams.runtime.problems import BAD_RECORDS, Problems
 
 MAX_READERS = 1024
+MAX_RUN_BATCHES = 32  # About half a minute of a trickle.
+MAX_RUN_ROWS = 4096  # Over all gateways.
 
 
 class FlowMessages:
@@ -50,8 +54,12 @@ class FlowMessages:
 
     def replay(self) -> Iterator[tuple[str, AnyBatch]]:
         """What came between the last checkpoint and a crash. Call it before `decode`."""
-        for gateway, batch in self.log.read():
-            yield from ((gateway, ready) for ready in self._assembled(gateway, [batch]))
+        for gateway, batches in _in_runs(self.log.read()):
+            names = [batch for batch in batches if isinstance(batch, Names)]
+            if names:
+                yield gateway, Names.join(names)
+            flows = [batch for batch in batches if isinstance(batch, Flows)]
+            yield from ((gateway, ready) for ready in self._assembled(gateway, flows))
 
     def restart_log(self) -> None:
         """After a checkpoint, which lacks only the records that still wait for their replies."""
@@ -76,3 +84,17 @@ class FlowMessages:
     def _assembled(self, gateway: str, batches: Iterable[AnyBatch]) -> Iterator[AnyBatch]:
         assembly = self._reader(gateway).assembly
         return gathered(assembly.take(batch) if isinstance(batch, Flows) else batch for batch in batches)
+
+
+def _in_runs(entries: Iterable[tuple[str, Flows | Names]]) -> Iterator[tuple[str, list[Flows | Names]]]:
+    """Each gateway's batches, several at a time. One by one, hours of small batches would take minutes to replay."""
+    runs: dict[str, list[Flows | Names]] = defaultdict(list)
+    rows = 0
+    for gateway, batch in entries:
+        runs[gateway].append(batch)
+        rows += len(batch)
+        if len(runs[gateway]) >= MAX_RUN_BATCHES or rows >= MAX_RUN_ROWS:
+            yield from runs.items()
+            runs.clear()
+            rows = 0
+    yield from runs.items()

@@ -77,6 +77,11 @@ class AgentSettings(Struct, frozen=True, kw_only=True):
         return [url for url in self.source if not _is_broker(url)]
 
     @property
+    def input_is_logged(self) -> bool:
+        """Whether all records come from brokers, so that the input log has all that a checkpoint lacks."""
+        return not self.own_sources
+
+    @property
     def sources_are_live(self) -> bool:
         """Whether none can have a backlog of old records, as a file or a broker can."""
         return not self.flow_brokers and all(url.partition("://")[0] in LIVE_SCHEMES for url in self.source)

@@ -17,6 +17,8 @@ from edgeids_streams.runtime.storage import open_database
 
 FILE = "devices.db"
 FORMAT = 1
+PAGE_BYTES = 512  # A commit writes whole pages, and most commits change only a profile or two, of about 1 KB each.
+MAX_LOG_BYTES = 3 << 20  # SQLite then copies its write-ahead log into the file.
 SCHEMA = """
 CREATE TABLE sites (gateway TEXT PRIMARY KEY, body BLOB);
 CREATE TABLE devices (id INTEGER PRIMARY KEY, gateway TEXT, body BLOB);
@@ -28,7 +30,8 @@ class DeviceStore:
     """Only the process that holds the lock writes profiles. Any other may leave a request for it."""
 
     def __init__(self, folder: Path) -> None:
-        self._database = open_database(folder / FILE, SCHEMA, FORMAT)
+        self._database = open_database(folder / FILE, SCHEMA, FORMAT, page_bytes=PAGE_BYTES)
+        self._database.execute(f"PRAGMA wal_autocheckpoint = {MAX_LOG_BYTES // PAGE_BYTES}")
         self._database.execute("PRAGMA cache_size = -128")
         self._lock = (folder / "devices.lock").open("a")
         self._ids: dict[tuple[str, int], int] = {}  # By gateway and the device's row.

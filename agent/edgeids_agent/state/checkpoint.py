@@ -46,7 +46,7 @@ def save(path: Path, state: SavedState, problems: Problems) -> bool:
     try:
         with (
             replacing(path, 0o600) as file,
-            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+            zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=4) as archive,
         ):
             archive.writestr(_HEADER, msgspec.json.encode({"format": FORMAT} | state.values))
             for table, columns in state.tables.items():

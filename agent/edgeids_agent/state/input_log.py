@@ -12,28 +12,29 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from edgeids_streams.records.exported import InterimRecords, OneWayRecords, Records
+from edgeids_agent.state.packed_flows import PackedFlows, pack, unpack
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.names import Names
 from edgeids_streams.runtime.problems import Problems
 
-FULL_BYTES = 256 << 20  # About 2.8 million flows. A checkpoint is then due at once.
-MAX_COMPRESSED_ROWS = 500  # Larger batches mean a load at which the time to compress them would count.
-_HEADER = struct.Struct("<IIB")  # An entry's size, its checksum, and one of these three:
-_PLAIN = 0
-_BEGINS_STREAM = 1  # Small entries share one deflate stream, since each is much like the one before.
-_CONTINUES_STREAM = 2
-_TYPES = {batch_type.__name__: batch_type for batch_type in (Flows, Records, InterimRecords, OneWayRecords)}
+FULL_BYTES = 48 << 20  # About 2.7 million flows. A checkpoint is then due at once.
+LARGE_BATCH_ROWS = 1000  # Such batches mean a load at which the time to compress them counts.
+_THOROUGH_LEVEL = 6
+_FAST_LEVEL = 2
+# An entry's size, its checksum, and whether it begins a deflate stream. Entries share a stream, since each is much
+# like the one before.
+_HEADER = struct.Struct("<II?")
 
 
 class _Entry(msgspec.Struct, array_like=True):
     generation: int  # The number of the checkpoint that it follows.
     gateway: str
     names: Names | None = None
-    flow_type: str = ""
-    columns: dict[str, tuple[str, tuple[int, ...], memoryview]] = {}  # Each one's dtype, shape and content.
+    flows: PackedFlows | None = None
+
+    def batch(self) -> Flows | Names:
+        return unpack(self.flows) if self.flows else self.names or Names()
 
 
 class InputLog:
@@ -43,6 +44,7 @@ class InputLog:
         self._descriptor: int | None = None
         self._size = 0
         self._deflater: Any = None
+        self._level = _THOROUGH_LEVEL
         self.generation = generation
 
     @property
@@ -55,18 +57,20 @@ class InputLog:
         try:
             with self._path.open("rb") as file:
                 while len(header := file.read(_HEADER.size)) == _HEADER.size:
-                    size, checksum, coding = _HEADER.unpack(header)
+                    size, checksum, begins_stream = _HEADER.unpack(header)
                     body = file.read(size) if size < FULL_BYTES else b""
                     if not body or zlib.crc32(body) != checksum:
                         break
-                    self._size = file.tell()
-                    if coding == _BEGINS_STREAM:
+                    if begins_stream:
                         inflater = zlib.decompressobj()
-                    entry = msgspec.msgpack.decode(body if coding == _PLAIN else inflater.decompress(body), type=_Entry)
+                    entry = msgspec.msgpack.decode(inflater.decompress(body), type=_Entry)
+                    self._size = file.tell()
                     if entry.generation >= self.generation:
-                        yield entry.gateway, _batch_of(entry)
+                        yield entry.gateway, entry.batch()
         except FileNotFoundError:
             pass
+        except (zlib.error, msgspec.DecodeError) as error:
+            self._problems.report("damaged_files", f"{self._path} is damaged ({error}); the rest of it is skipped")
         except OSError as error:
             self._problems.report("disk_errors", f"cannot read {self._path}: {error.strerror}")
 
@@ -77,17 +81,16 @@ class InputLog:
         if isinstance(batch, Names):
             entry.names = batch
         else:
-            entry.flow_type = type(batch).__name__
-            columns = {name: np.ascontiguousarray(column) for name, column in vars(batch).items()}
-            entry.columns = {name: (column.dtype.str, column.shape, column.data) for name, column in columns.items()}
-        body = msgspec.msgpack.encode(entry)
-        coding = _PLAIN
-        if len(batch) < MAX_COMPRESSED_ROWS:
-            coding = _CONTINUES_STREAM if self._deflater else _BEGINS_STREAM
-            self._deflater = self._deflater or zlib.compressobj(level=3)
-            body = self._deflater.compress(body) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
+            entry.flows = pack(batch)
+        level = _FAST_LEVEL if len(batch) >= LARGE_BATCH_ROWS else _THOROUGH_LEVEL
+        begins_stream = self._deflater is None or level != self._level
+        if begins_stream:
+            self._deflater = zlib.compressobj(level)
+            self._level = level
+        body = self._deflater.compress(msgspec.msgpack.encode(entry)) + self._deflater.flush(zlib.Z_SYNC_FLUSH)
+        header = _HEADER.pack(len(body), zlib.crc32(body), begins_stream)
         try:
-            written = os.pwritev(self._open(), [_HEADER.pack(len(body), zlib.crc32(body), coding), body], self._size)
+            written = os.pwritev(self._open(), [header, body], self._size)
         except OSError as error:
             self._report(error.strerror)
             return
@@ -121,13 +124,3 @@ class InputLog:
     def _report(self, cause: str | None) -> None:
         self._deflater = None  # The stream has a gap.
         self._problems.report("disk_errors", f"cannot write {self._path}: {cause}; a crash would lose recent flows")
-
-
-def _batch_of(entry: _Entry) -> Flows | Names:
-    if entry.names is not None:
-        return entry.names
-    columns = {
-        name: np.frombuffer(content, dtype).reshape(shape).copy()
-        for name, (dtype, shape, content) in entry.columns.items()
-    }
-    return _TYPES[entry.flow_type](**columns)

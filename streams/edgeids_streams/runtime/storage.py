@@ -52,7 +52,7 @@ def claim(folder: Path, role: str) -> IO[str]:
 
 
 def open_database(
-    path: Path | str, schema: str, version: int, migrations: Migrations | None = None
+    path: Path | str, schema: str, version: int, migrations: Migrations | None = None, page_bytes: int = 4096
 ) -> sqlite3.Connection:
     """Opens a database in format `version`. A new file gets `schema`, and an older one is migrated.
 
@@ -66,6 +66,7 @@ def open_database(
         database.execute("PRAGMA secure_delete = FAST")  # Debian's default would write each freed page again.
         found = _format_of(database)
         if found == 0:
+            database.execute(f"PRAGMA page_size = {page_bytes}")
             database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;")
         if found != version:
             _bring_up_to_date(database, Path(path), schema, version, migrations or {})

@@ -84,3 +84,19 @@ def test_a_disk_that_fails_is_reported_and_stops_nothing(tmp_path):
     messages = FlowMessages(InputSpec("flows"), InputLog(tmp_path / "missing" / "input.log", 0, problems), problems)
     assert sum(map(len, decode(messages, "north", zeek_json(flows(3))))) == 3
     assert problems.counts["disk_errors"] == 1
+
+
+def test_small_batches_are_replayed_together_with_their_names_first(start):
+    names = Names(lookups=[Lookup(time=START, client=pack("10.0.0.2"), resolver=pack("10.0.0.1"), name="example.com")])
+    sent = flows(2000)
+    messages, _ = start()
+    for first in range(0, 1000, 10):
+        messages.log.append("north", sent[first : first + 10])
+        messages.log.append("north", names)
+    messages.log.append("north", sent[1000:])
+
+    replayed = [batch for _, batch in start()[1]]
+    assert len(replayed) < 20
+    assert isinstance(replayed[0], Names)
+    assert sum(len(batch) for batch in replayed if isinstance(batch, Names)) == 100
+    same_flows(Flows.join([batch for batch in replayed if isinstance(batch, Flows)]), sent)
