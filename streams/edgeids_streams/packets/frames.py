@@ -1,5 +1,6 @@
 """Captured frames in one buffer, whose headers are read a column at a time."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -40,6 +41,10 @@ class Buffer:
     def number(self, layout: str, offsets: np.ndarray) -> np.ndarray:
         """The same for an integer of up to 16 bits, in a type that offsets can be computed in."""
         return self.read(layout, offsets).astype(np.intp)
+
+    def slices(self, starts: np.ndarray, ends: np.ndarray) -> Iterator[bytes]:
+        data = self.data
+        return (data[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True))
 
 
 @dataclass

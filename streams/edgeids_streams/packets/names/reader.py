@@ -1,8 +1,7 @@
 """Picks out the few packets that carry names, a column at a time, and hands each to its parser."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 from cachetools import FIFOCache
@@ -10,8 +9,18 @@ from cachetools import FIFOCache
 from edgeids_streams.packets.decoder import ArpFrames
 from edgeids_streams.packets.frames import Buffer
 from edgeids_streams.packets.headers import Packets
+from edgeids_streams.packets.names.dns_messages import read_messages
 from edgeids_streams.packets.names.identity import ArpReader, DhcpReader, FrameClaims
 from edgeids_streams.packets.names.lookups import LookupTracker
+from edgeids_streams.packets.names.payloads import (
+    MAX_MESSAGE_BYTES,
+    Spans,
+    StreamPosition,
+    payload_spans,
+    payloads,
+    position_after,
+    stream_positions,
+)
 from edgeids_streams.packets.names.server_names import (
     CLIENT_HELLO,
     HTTP_METHODS,
@@ -19,6 +28,7 @@ from edgeids_streams.packets.names.server_names import (
     Incomplete,
     server_name,
 )
+from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import TCP, UDP
 from edgeids_streams.records.hash_table import address_key
 from edgeids_streams.records.names import Names, ServerName
@@ -26,25 +36,14 @@ from edgeids_streams.records.names import Names, ServerName
 DNS_PORT = 53
 DHCP_SERVER_PORT = 67
 DHCP_CLIENT_PORT = 68
-MAX_UNFINISHED = 256  # Messages that wait for their next TCP segment.
-MAX_MESSAGE_BYTES = 8192
+MAX_UNFINISHED = 256  # Messages of each kind that wait for their next TCP segment.
 MAX_SEGMENTS = 8
 MAX_RATE = 5000  # Packets a second, of each of DNS, DHCP and server names.
 MAX_CLIENT_RATE = 1000
 MIN_ALLOWANCE = 200  # Packets of one batch that are read however close together they came.
 
 _HTTP_METHOD_WORDS = [int.from_bytes(method) for method in HTTP_METHODS]
-
-
-class _Segment(NamedTuple):
-    time: float
-    src: bytes
-    sport: int
-    dst: bytes
-    dport: int
-    proto: int
-    sequence: int
-    payload: bytes
+_SIZE_PREFIX = 2  # Over TCP, each DNS message follows its size.
 
 
 class NameReader:
@@ -57,8 +56,9 @@ class NameReader:
         self._dhcp = DhcpReader()
         self._arp = ArpReader()
         self._frames = FrameClaims()
-        # What has come of each message so far, by its sender and the sequence number of its next byte.
-        self._unfinished: FIFOCache[tuple[bytes, int, int], bytes] = FIFOCache(MAX_UNFINISHED)
+        # What has come of each message so far, by the position of its next byte.
+        self._unfinished_dns: FIFOCache[StreamPosition, bytes] = FIFOCache(MAX_UNFINISHED)
+        self._unfinished_names: FIFOCache[StreamPosition, bytes] = FIFOCache(MAX_UNFINISHED)
 
     def read(self, buffer: Buffer, packets: Packets, arp: ArpFrames) -> Names:
         """All but the look-ups, which `lookups` gives once they are complete."""
@@ -68,26 +68,27 @@ class NameReader:
         is_tcp = has_payload & (packets.proto == TCP)
 
         is_dhcp = is_udp & ((packets.dport == DHCP_SERVER_PORT) | (packets.dport == DHCP_CLIENT_PORT))
-        for segment in _segments(buffer, packets, self._within_limits(packets, is_dhcp)):
-            if claim := self._dhcp.claim(segment.time, segment.payload):
+        rows = self._within_limits(packets, np.flatnonzero(is_dhcp))
+        for time, message in zip(packets.time[rows].tolist(), payloads(buffer, packets, rows), strict=True):
+            if claim := self._dhcp.claim(time, message):
                 names.claims.append(claim)
-        names.claims.sort(key=lambda claim: claim.time)
+        names.claims.sort(key=attrgetter("time"))
 
         is_dns = (is_udp | is_tcp) & ((packets.sport == DNS_PORT) | (packets.dport == DNS_PORT))
-        for segment in _segments(buffer, packets, self._within_limits(packets, is_dns)):
-            for message in self._dns_messages(segment) if segment.proto == TCP else [segment.payload]:
-                self._lookups.add(segment.time, segment.src, segment.sport, segment.dst, segment.dport, message)
+        rows = self._within_limits(packets, np.flatnonzero(is_dns))
+        if len(rows):
+            self._lookups.add(packets, read_messages(buffer, self._dns_spans(buffer, packets, rows)))
 
-        names.server_names = self._server_names(buffer, packets, is_tcp & ~is_dns)
+        names.server_names = self._server_names(buffer, packets, np.flatnonzero(is_tcp & ~is_dns))
         return names
 
     def lookups(self, now: float) -> Names:
         return Names(lookups=self._lookups.take(now))
 
-    def _within_limits(self, packets: Packets, selected: np.ndarray) -> np.ndarray:
-        if not self._limit_rate or np.count_nonzero(selected) <= MIN_ALLOWANCE:
-            return selected
-        chosen = packets[selected]
+    def _within_limits(self, packets: Packets, rows: np.ndarray) -> np.ndarray:
+        if not self._limit_rate or len(rows) <= MIN_ALLOWANCE:
+            return rows
+        chosen = packets[rows]
         seconds = float(np.ptp(chosen.time))
         client = np.where(chosen.sport == DNS_PORT, address_key("", chosen.dst), address_key("", chosen.src))
         order = client.argsort(kind="stable")
@@ -96,71 +97,78 @@ class NameReader:
         admitted = rank.argsort(kind="stable")[: MIN_ALLOWANCE + int(seconds * MAX_RATE)]
         admitted = admitted[rank[admitted] < MIN_ALLOWANCE + seconds * MAX_CLIENT_RATE]
         self.over_limit += len(chosen) - len(admitted)
-        within = np.zeros(len(packets), bool)
-        within[np.flatnonzero(selected)[admitted]] = True
-        return within
+        return np.sort(rows[admitted])
 
-    def _dns_messages(self, segment: _Segment) -> Iterator[bytes]:
-        """Over TCP, each message follows its size. A long one is read as far as its first segment goes."""
-        stream = self._unfinished.pop((segment.src, segment.sport, segment.sequence), b"") + segment.payload
-        position = 0
-        while position + 2 < len(stream):
-            end = position + 2 + int.from_bytes(stream[position : position + 2])
-            yield stream[position + 2 : end]
-            position = end
-        if position < len(stream):  # Some programs send the size by itself.
-            self._await_rest(segment, stream[position:])
+    def _dns_spans(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> Spans:
+        is_tcp = packets.proto[rows] == TCP
+        datagrams = payload_spans(packets, rows[~is_tcp])
+        if not is_tcp.any():
+            return datagrams
+        in_segments = list(self._dns_over_tcp(buffer, packets, rows[is_tcp]))
+        spans = Spans.join([datagrams, Spans(*np.array(in_segments, np.intp).reshape(-1, 3).T)])
+        return spans[spans.row.argsort(kind="stable")]
 
-    def _server_names(self, buffer: Buffer, packets: Packets, is_tcp: np.ndarray) -> list[ServerName]:
-        first_word = buffer.read(">u4", packets.payload).astype(np.uint32)
-        is_hello = first_word >> 16 == int.from_bytes(TLS_HANDSHAKE)
-        is_hello[is_hello] = buffer.read("u1", packets.payload[is_hello] + 5) == CLIENT_HELLO
-        is_request = np.logical_or.reduce([first_word == word for word in _HTTP_METHOD_WORDS])
-        begins_message = is_tcp & (is_hello | is_request)
-        first_segments = _segments(buffer, packets, self._within_limits(packets, begins_message))
-        found = [self._server_name(segment, b"") for segment in first_segments]
+    def _dns_over_tcp(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> Iterator[tuple[int, int, int]]:
+        """The row, start and end of each message. A long one is read as far as its first segment goes."""
+        segments = zip(rows.tolist(), stream_positions(packets, rows), payloads(buffer, packets, rows), strict=True)
+        for row, stream_position, payload in segments:
+            earlier = self._unfinished_dns.pop(stream_position, b"")
+            stream = earlier + payload
+            offset = int(packets.payload[row]) - len(earlier)
+            position = 0
+            while (start := position + _SIZE_PREFIX) < len(stream):
+                position = start + int.from_bytes(stream[position:start])
+                yield row, offset + start, offset + min(position, len(stream))
+            if position < len(stream):  # Some programs send the size by itself.
+                self._unfinished_dns[position_after(packets, row)] = stream[position:]
 
-        unread = is_tcp & ~begins_message
-        for _ in range(MAX_SEGMENTS if self._unfinished else 0):
-            awaited = np.array([sequence for _, _, sequence in self._unfinished], np.uint32)
-            continues = unread & np.isin(packets.sequence, awaited)
+    def _server_names(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> list[ServerName]:
+        """`rows` are TCP segments with a payload."""
+        begins_message = _begins_message(buffer, packets.payload.take(rows))
+        first_rows = self._within_limits(packets, rows[begins_message])
+        found = self._read_streams(packets, first_rows, payloads(buffer, packets, first_rows))
+        unread = rows[~begins_message]
+        for _ in range(MAX_SEGMENTS if self._unfinished_names else 0):
+            awaited = np.array([sequence for _, _, sequence in self._unfinished_names], np.uint32)
+            continues = np.isin(packets.sequence.take(unread), awaited)
             if not continues.any():
                 break
-            unread &= ~continues
-            for segment in _segments(buffer, packets, continues):
-                if earlier := self._unfinished.pop((segment.src, segment.sport, segment.sequence), None):
-                    found.append(self._server_name(segment, earlier))
-        return sorted(filter(None, found), key=lambda name: name.time)
+            later_rows = unread[continues]
+            unread = unread[~continues]
+            found += self._read_streams(packets, later_rows, self._continued_streams(buffer, packets, later_rows))
+        return sorted(found, key=attrgetter("time"))
 
-    def _server_name(self, segment: _Segment, earlier: bytes) -> ServerName | None:
-        stream = earlier + segment.payload
-        try:
-            name = server_name(stream) or ""
-        except Incomplete:
-            self._await_rest(segment, stream)
-            return None
-        return ServerName(time=segment.time, client=segment.src, server=segment.dst, port=segment.dport, name=name)
+    def _continued_streams(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> Iterator[bytes]:
+        """Each segment with what came before it. Empty for one that continues no message."""
+        for position, payload in zip(stream_positions(packets, rows), payloads(buffer, packets, rows), strict=True):
+            earlier = self._unfinished_names.pop(position, None)
+            yield earlier + payload if earlier else b""
 
-    def _await_rest(self, segment: _Segment, stream: bytes) -> None:
-        if len(stream) < MAX_MESSAGE_BYTES:
-            next_sequence = (segment.sequence + len(segment.payload)) % 2**32
-            self._unfinished[segment.src, segment.sport, next_sequence] = stream
+    def _read_streams(self, packets: Packets, rows: np.ndarray, streams: Iterator[bytes]) -> list[ServerName]:
+        columns = zip(
+            rows.tolist(),
+            streams,
+            packets.time.take(rows).tolist(),
+            addresses.packed(packets.src.take(rows, axis=0)),
+            addresses.packed(packets.dst.take(rows, axis=0)),
+            packets.dport.take(rows).tolist(),
+            strict=True,
+        )
+        found = []
+        for row, stream, time, client, server, port in columns:
+            if not stream:
+                continue
+            try:
+                found.append(ServerName(time=time, client=client, server=server, port=port, name=server_name(stream)))
+            except Incomplete:
+                if len(stream) < MAX_MESSAGE_BYTES:
+                    self._unfinished_names[position_after(packets, row)] = stream
+        return found
 
 
-def _segments(buffer: Buffer, packets: Packets, selected: np.ndarray) -> Iterator[_Segment]:
-    if not selected.any():
-        return iter(())
-    chosen = packets[selected]
-    ends = np.minimum(chosen.end, chosen.payload + MAX_MESSAGE_BYTES)
-    fields = zip(
-        chosen.time.tolist(),
-        chosen.src.view("V16").ravel().tolist(),
-        chosen.sport.tolist(),
-        chosen.dst.view("V16").ravel().tolist(),
-        chosen.dport.tolist(),
-        chosen.proto.tolist(),
-        chosen.sequence.tolist(),
-        (buffer.data[start:end] for start, end in zip(chosen.payload.tolist(), ends.tolist(), strict=True)),
-        strict=True,
-    )
-    return map(partial(tuple.__new__, _Segment), fields)  # Faster than calling the class.
+def _begins_message(buffer: Buffer, offsets: np.ndarray) -> np.ndarray:
+    """Whether a TLS hello or an HTTP request begins at each offset."""
+    first_word = buffer.read(">u4", offsets).astype(np.uint32)
+    is_hello = first_word >> 16 == int.from_bytes(TLS_HANDSHAKE)
+    is_hello &= buffer.read("u1", offsets + 5) == CLIENT_HELLO
+    return np.logical_or.reduce([is_hello, *(first_word == word for word in _HTTP_METHOD_WORDS)])

@@ -1,20 +1,17 @@
-import math
-
 import dns.message
 import dns.name
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from edgeids_streams.packets.names.lookups import LookupTracker
+from tests.packets import CLIENT, RESOLVER, ethernet_pcap, names_of, timed, udp
 
 HEADER = dns.message.make_query("example.com", "A").to_wire()[:12]
 
 
 def questions_in(message):
-    tracker = LookupTracker()
-    tracker.add(0, bytes(16), 40000, bytes(16), 53, message)
-    return [(lookup.name, lookup.query_type) for lookup in tracker.take(math.inf)]
+    names = names_of(ethernet_pcap(timed([udp(CLIENT, 40000, RESOLVER, 53, message)])))
+    return [(lookup.name, lookup.query_type) for lookup in names.lookups]
 
 
 @given(st.lists(st.binary(min_size=1, max_size=62), min_size=1, max_size=4), st.sampled_from([1, 16, 65, 257]))
