@@ -23,7 +23,7 @@ def read_capture(
     try:
         for buffer, frames in read_frames(chain([head], rest)):
             analyser.add(buffer, frames)
-            if analyser.waiting >= BATCH_ROWS or len(buffer.data) < SHORT_BLOCK_BYTES:
+            if analyser.waiting >= BATCH_ROWS or frames.end[-1] < SHORT_BLOCK_BYTES:
                 yield from analyser.results()
             if not analyser.understood and analyser.skipped.total() >= FRAMES_TO_REFUSE_EARLY:
                 break

@@ -1,5 +1,6 @@
 """Captured frames in one buffer, whose headers are read a column at a time."""
 
+import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
@@ -27,7 +28,7 @@ class Columns(ColumnBatch):
 class Buffer:
     """The bytes that frames and packets point into. They must end with PADDING."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes | mmap.mmap) -> None:
         self.data = data
 
     def read(self, layout: Any, offsets: np.ndarray) -> np.ndarray:

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from edgeids_streams.packets.frames import PADDING, Buffer, DamagedCapture, Frames
+from edgeids_streams.packets.frames import Buffer, DamagedCapture, Frames
 from edgeids_streams.packets.pcapng import PCAPNG_MAGIC, Pcapng
 from edgeids_streams.packets.record_chain import RecordChain
+from edgeids_streams.packets.reused_buffer import ReusedBuffer
 
 MAX_FRAME_BYTES = 1 << 20  # tcpdump's own limit is 256 KB.
 BATCH_FRAMES = 20_000  # Blocks are joined until they hold about so many, since each batch has a fixed cost.
-MAX_BATCH_BYTES = 3 << 20
+MAX_BATCH_BYTES = 7 << 20
 SHORT_BLOCK_BYTES = 1 << 18
 
 # For each magic number of pcap: the byte order, the unit of time, and the size of a frame's header.
@@ -25,22 +26,22 @@ MAGIC_NUMBERS = (*_PCAP_VARIANTS, PCAPNG_MAGIC)
 
 
 def read_frames(blocks: Iterable[bytes]) -> Iterator[tuple[Buffer, Frames]]:
-    """The frames of a file that begins with one of MAGIC_NUMBERS."""
+    """The frames of a file that begins with one of MAGIC_NUMBERS. Each buffer is written over by the next."""
     parser: _Pcap | Pcapng | None = None
-    rest = b""
+    unread = ReusedBuffer(MAX_BATCH_BYTES + MAX_FRAME_BYTES)
     blocks = iter(blocks)
     wanted_bytes = 0
-    while parts := _take_blocks(blocks, wanted_bytes):
-        buffer = Buffer(b"".join([rest, *parts, PADDING]))
-        parts.clear()
-        size = len(buffer.data) - len(PADDING)
+    while _take_blocks(blocks, wanted_bytes, unread):
+        buffer = unread.padded()
+        size = unread.size
         position = 0
         count = 0
         if parser is None and size >= _PCAP_HEADER_SIZE:
-            if buffer.data.startswith(PCAPNG_MAGIC):
-                parser = Pcapng(buffer.data)
+            header = buffer.data[:_PCAP_HEADER_SIZE]
+            if header.startswith(PCAPNG_MAGIC):
+                parser = Pcapng(header)
             else:
-                parser = _Pcap(buffer.data)
+                parser = _Pcap(header)
                 position = _PCAP_HEADER_SIZE
         while parser is not None:
             frames, next_position = parser.parse(buffer, position, size)
@@ -50,21 +51,22 @@ def read_frames(blocks: Iterable[bytes]) -> Iterator[tuple[Buffer, Frames]]:
             if next_position == position:
                 break
             position = next_position
-        rest = buffer.data[position:size]
+        unread.drop_first(position)
         wanted_bytes = min(BATCH_FRAMES * size // max(count, 1), MAX_BATCH_BYTES)
-    if rest:
+    if unread.size:
         raise DamagedCapture("it ends in the middle of a packet" if parser else "it ends inside its header")
 
 
-def _take_blocks(blocks: Iterator[bytes], wanted_bytes: int) -> list[bytes]:
-    """A short block comes from a pipe that has no more for now, so it is not kept waiting."""
-    parts = []
+def _take_blocks(blocks: Iterator[bytes], wanted_bytes: int, unread: ReusedBuffer) -> bool:
+    """Whether there was any. A short block comes from a pipe that has no more for now, so it is not kept waiting."""
+    took_any = False
     for block in blocks:
-        parts.append(block)
+        took_any = True
+        unread.append(block)
         wanted_bytes -= len(block)
         if wanted_bytes < len(block) or len(block) < SHORT_BLOCK_BYTES:
             break
-    return parts
+    return took_any
 
 
 class _Pcap:

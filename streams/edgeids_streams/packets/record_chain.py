@@ -15,6 +15,7 @@ from edgeids_streams.packets.frames import Buffer
 
 LANES = 256
 MAX_LANE_STEPS = 400
+STEPS_BETWEEN_CHECKS = 8
 MIN_ACTIVE_LANES = 32  # Python finishes fewer than these sooner than numpy would.
 MIN_BYTES_FOR_LANES = 1 << 16
 
@@ -37,45 +38,48 @@ class RecordChain:
         stop = end - self.header_size + 1
         if stop - position < MIN_BYTES_FOR_LANES:
             stepped: list[int] = []
-            self._step(buffer.data, position, stop, stepped)
+            self._step(buffer, position, stop, stepped)
             return np.array(stepped, np.intp)
-        starts = self._guess_starts(buffer.data, position, stop)
+        starts = self._guess_starts(buffer, position, stop)
         stops = [*starts[1:], stop]
-        visited = self._step_lanes(buffer, np.array(starts, np.int64), np.array(stops, np.int64))
+        visited, reached = self._step_lanes(buffer, np.array(starts, np.int64), np.array(stops, np.int64))
         stepped = []
-        is_true = np.zeros(len(starts), bool)
-        for lane, (start, lane_stop, reached) in enumerate(zip(starts, stops, visited[-1].tolist(), strict=True)):
+        true_stops = []  # Zero for a lane that does not count.
+        for start, lane_stop, lane_reached in zip(starts, stops, reached.tolist(), strict=True):
             if position == start:
-                is_true[lane] = True
-                position = reached
+                true_stops.append(lane_stop)
+                position = lane_reached
+            else:
+                true_stops.append(0)
             if position < lane_stop:
-                position = self._step(buffer.data, position, lane_stop, stepped)
-        found = visited[:-1].T[((visited[:-1] < stops) & is_true).T].astype(np.intp)
-        return np.sort(np.concatenate([found, stepped]).astype(np.intp)) if stepped else found
+                position = self._step(buffer, position, lane_stop, stepped)
+        found = visited[visited < np.array(true_stops)[:, None]].astype(np.intp)
+        # This sort merges two sorted runs in one pass.
+        return np.sort(np.concatenate([found, np.array(stepped, np.intp)]), kind="stable")
 
-    def _guess_starts(self, data: bytes, position: int, stop: int) -> list[int]:
-        stamp = data[position + self.stamp.start : position + self.stamp.stop]
+    def _guess_starts(self, buffer: Buffer, position: int, stop: int) -> list[int]:
+        stamp = buffer.data[position + self.stamp.start : position + self.stamp.stop]
         width = (stop - position) // LANES
         lanes = range(position + width + self.stamp.start, stop - width, width)
-        found = [data.find(stamp, lane, lane + width) for lane in lanes]
+        found = [buffer.data.find(stamp, lane, lane + width) for lane in lanes]
         return [position, *(offset - self.stamp.start for offset in found if offset >= 0)]
 
-    def _step_lanes(self, buffer: Buffer, positions: np.ndarray, stops: np.ndarray) -> np.ndarray:
-        """Each lane's position after each step. One that has passed its stop stays there."""
-        sizes = np.ndarray(int(stops[-1]), f"{self.byte_order}u4", buffer.data, self.size_offset, strides=(1,))
-        last = stops - 1
-        visited = [positions]
-        for _ in range(MAX_LANE_STEPS):
-            is_active = positions < stops
-            if np.count_nonzero(is_active) < MIN_ACTIVE_LANES:
-                break
-            following = positions + sizes[np.minimum(positions, last)] + self.extra_size
-            positions = np.where(is_active, following, positions)
-            visited.append(positions)
-        return np.array(visited)
+    def _step_lanes(self, buffer: Buffer, positions: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A row for each lane, with its records and then its stop, and the position after each lane's last record."""
+        sizes = np.ndarray(int(stops[-1]) + 1, f"{self.byte_order}u4", buffer.data, self.size_offset, strides=(1,))
+        extra_size = np.full(len(positions), self.extra_size)  # Adding an array takes less time than adding a number.
+        steps = [positions]
+        while len(steps) < MAX_LANE_STEPS and np.count_nonzero(positions < stops) >= MIN_ACTIVE_LANES:
+            for _ in range(STEPS_BETWEEN_CHECKS):
+                positions = np.minimum(positions + sizes[positions] + extra_size, stops)
+                steps.append(positions)
+        visited = np.array(steps).T
+        last = np.where(visited < stops[:, None], visited, 0).max(axis=1)
+        return visited, last + sizes[last] + extra_size
 
-    def _step(self, data: bytes, position: int, stop: int, offsets: list[int]) -> int:
+    def _step(self, buffer: Buffer, position: int, stop: int, offsets: list[int]) -> int:
         size_at = struct.Struct(f"{self.byte_order}{self.size_offset}xI").unpack_from
+        data = buffer.data
         extra_size = self.extra_size
         while position < stop:
             offsets.append(position)
