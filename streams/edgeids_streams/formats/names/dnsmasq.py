@@ -17,8 +17,10 @@ from edgeids_streams.records.names import AddressClaim, Lookup
 
 MAX_PREFIX = 200  # The time, host and priority before the program's name.
 DAY = 86400
+UNDER_HALF_A_YEAR = 180 * DAY
 A_RECORD = fields.query_type("A")
 AAAA_RECORD = fields.query_type("AAAA")
+_YEAR_OFFSETS = (0, -1, 1, -2, -3, -4)  # From the year of the reference time, the likeliest first.
 
 PROGRAM = re.compile(rb"(?:dnsmasq(?:-dhcp)?|pihole-FTL)(?:\[\d+\])?: ")
 # With `log-queries=extra`, a message starts with a serial number and the client's socket.
@@ -27,6 +29,8 @@ _QUESTION = re.compile(r"query\[([^\]]+)\] (\S+) from (\S+)")
 _FORWARDED = re.compile(r"forwarded (\S+) to ([^#\s]+)")
 _LEASE = re.compile(r"(?:\d+ )?DHCPACK\([^)]*\) (\S+) (\S+) ?(\S*)")
 _BLOCKED = re.compile(r"blocked|blacklisted|denied")
+_IPV4 = re.compile(r"[\d.]{7,15}")
+_IPV6 = re.compile(r"[\da-f]*:[\da-f:.]+")
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?")
 _SYSLOG_TIME = re.compile(r"([A-Z][a-z]{2}) +(\d\d?) (\d\d):(\d\d):(\d\d)(?:\.\d+)?(?: (\d{4}) )?")
 
@@ -38,6 +42,8 @@ class DnsmasqNames(NameReader):
         super().__init__()
         self._near = near
         self._resolver = addresses.pack("127.0.0.1")  # The log names only the upstream server, once it forwards.
+        self._header = b""  # The last line up to its message. Most lines begin as the one before.
+        self._prefix = b""  # The part of the header before the program's name.
         self._last_time = (b"", 0.0)
         self._alias = ""  # The name asked for, while the answer follows its CNAMEs.
         self._answering: tuple[str, int] | None = None  # The name and type of the answer's last line.
@@ -45,10 +51,13 @@ class DnsmasqNames(NameReader):
         self._askers: dict[str, list[tuple[str, int, bytes]]] = {}
 
     def _read_line(self, line: bytes) -> None:
-        program = PROGRAM.search(line, 0, MAX_PREFIX)
-        if not program:
-            return  # Another program's line in syslog.
-        message = line[program.end() :].decode(errors="replace").rstrip()
+        if not (self._header and line.startswith(self._header)):
+            program = PROGRAM.search(line, 0, MAX_PREFIX)
+            if not program:
+                return  # Another program's line in syslog.
+            self._header = line[: program.end()]
+            self._prefix = line[: program.start()]
+        message = line[len(self._header) :].decode("utf-8", "replace").rstrip()
         if extra := _EXTRA.match(message):
             message = message[extra.end() :]
         subject, is_answer, value = message.partition(" is ")
@@ -59,13 +68,13 @@ class DnsmasqNames(NameReader):
         self._alias = ""
         self._answering = None
         if question := _QUESTION.match(message):
-            self._ask(self._time(line[: program.start()]), *question.groups())
+            self._ask(self._time(self._prefix), *question.groups())
         elif forwarded := _FORWARDED.match(message):
             self._resolver = fields.known_address(forwarded[2]) or self._resolver
             for key in self._askers.get(fields.domain(forwarded[1]), ()):
                 self._unanswered[key][1].resolver = self._resolver
         elif lease := _LEASE.match(message):
-            self._lease(self._time(line[: program.start()]), *lease.groups())
+            self._lease(self._time(self._prefix), *lease.groups())
 
     def _ask(self, when: float, query_type: str, name: str, client: str) -> None:
         lookup = Lookup(
@@ -109,22 +118,24 @@ class DnsmasqNames(NameReader):
 
     def _questions_for(self, name: str, query_type: int) -> list[Lookup]:
         """Takes the waiting questions that an answer settles. One of unknown type is for the oldest."""
-        keys = self._askers.get(name, [])
-        query_type = query_type or (keys[0][1] if keys else 0)
-        settled = [key for key in keys if key[1] == query_type]
-        for key in settled:
-            self._forget(key)
-        return [lookup for lookup in map(self._answered, settled) if lookup]
+        keys = self._askers.pop(name, None)
+        if not keys:
+            return []
+        query_type = query_type or keys[0][1]
+        settled = []
+        for key in keys:
+            if key[1] != query_type:
+                self._askers.setdefault(name, []).append(key)
+            elif lookup := self._answered(key):
+                settled.append(lookup)
+        return settled
 
     def _give_up(self, key: tuple[str, int, bytes]) -> None:  # type: ignore[override]
-        self._forget(key)
-        super()._give_up(key)
-
-    def _forget(self, key: tuple[str, int, bytes]) -> None:
         name = key[0]
         self._askers[name].remove(key)
         if not self._askers[name]:
             del self._askers[name]
+        super()._give_up(key)
 
     def _lease(self, when: float, address: str, mac: str, hostname: str) -> None:
         if mac := fields.mac(mac):
@@ -151,13 +162,16 @@ class DnsmasqNames(NameReader):
         reference = time.time() if self._near is None else self._near
         this_year = datetime.fromtimestamp(reference).year
         candidates = []
-        for year in [int(stamp[6])] if stamp[6] else range(this_year - 4, this_year + 2):
+        for year in [int(stamp[6])] if stamp[6] else [this_year + offset for offset in _YEAR_OFFSETS]:
             try:
-                candidates.append(datetime(year, month, day, hour, minute, second).timestamp())
+                candidate = datetime(year, month, day, hour, minute, second).timestamp()
             except ValueError:
                 continue  # The 29th of February.
-        if self._near is None and not stamp[6]:
-            candidates = [candidate for candidate in candidates if candidate < reference + DAY]
+            if self._near is None and not stamp[6] and candidate >= reference + DAY:
+                continue
+            candidates.append(candidate)
+            if abs(candidate - reference) < UNDER_HALF_A_YEAR:  # No other year can be nearer.
+                break
         if not candidates:
             raise ValueError(f"{stamp[0]!r} is no real date and time")
         return fields.epoch_seconds(min(candidates, key=lambda candidate: abs(candidate - reference)))
@@ -165,8 +179,8 @@ class DnsmasqNames(NameReader):
 
 def _type_of_answer(value: str) -> int:
     """0 where the answer does not show the question's type."""
-    if value.endswith("IPv4") or re.fullmatch(r"[\d.]{7,15}", value):
+    if value.endswith("IPv4") or _IPV4.fullmatch(value):
         return A_RECORD
-    if value.endswith("IPv6") or re.fullmatch(r"[\da-f]*:[\da-f:.]+", value):
+    if value.endswith("IPv6") or _IPV6.fullmatch(value):
         return AAAA_RECORD
     return 0

@@ -23,12 +23,12 @@ _QUERY_TYPES = {"A": 1, "NS": 2, "CNAME": 5, "SOA": 6, "NULL": 10, "PTR": 12, "M
 _QUERY_TYPES |= {"AAAA": 28, "SRV": 33, "NAPTR": 35, "DS": 43, "DNSKEY": 48, "SVCB": 64, "HTTPS": 65, "ANY": 255}
 RESPONSE_CODES = {"NOERROR": 0, "FORMERR": 1, "SERVFAIL": 2, "NXDOMAIN": 3, "NOTIMP": 4, "REFUSED": 5}
 _UNSPECIFIED = (addresses.pack("0.0.0.0"), addresses.pack("::"))
-_pack = lru_cache(4096)(addresses.pack)
 
 
+@lru_cache(4096)
 def address(text: str) -> bytes:
     try:
-        return _pack(text)
+        return addresses.pack(text)
     except ValueError as error:
         raise ValueError(f"{text[:60]!r} {error}") from None
 
@@ -38,7 +38,7 @@ def known_address(text: str | None) -> bytes | None:
     if not text or not (text[-1].isdigit() or ":" in text):
         return None
     try:
-        packed = _pack(text)
+        packed = address(text)
     except ValueError:
         return None
     return None if packed in _UNSPECIFIED else packed
@@ -72,7 +72,9 @@ def mac(text: str) -> str:
 
 def query_type(text: str) -> int:
     """From a name, a number, or a number as `TYPE65` or `type=65`. 0 if unknown."""
-    number = re.fullmatch(r"(?:type=?)?(\d{1,5})", text, re.I) if text not in _QUERY_TYPES else None
+    if text in _QUERY_TYPES:
+        return _QUERY_TYPES[text]
+    number = re.fullmatch(r"(?:type=?)?(\d{1,5})", text, re.I)
     return int(number[1]) & 0xFFFF if number else _QUERY_TYPES.get(text.upper(), 0)
 
 
@@ -90,8 +92,9 @@ def epoch_seconds(cell: Any) -> float:
     except ValueError:
         seconds = _from_date(cell)
     for _ in ("milliseconds", "microseconds", "nanoseconds"):
-        if seconds > values.MAX_EPOCH_SECONDS:
-            seconds /= 1000
+        if seconds <= values.MAX_EPOCH_SECONDS:
+            break
+        seconds /= 1000
     if not EARLIEST_TIME < seconds < LATEST_TIME:
         raise ValueError(f"the time {str(cell)[:60]!r} is out of range")
     return seconds

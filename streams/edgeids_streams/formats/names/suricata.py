@@ -14,6 +14,7 @@ Event = dict[str, Any]
 _SERVER_NAME_KEYS = {"tls": "sni", "quic": "sni", "http": "hostname"}
 NAME_EVENTS = ("dns", "dhcp", *_SERVER_NAME_KEYS)
 MAX_HOSTNAMES = 256
+_DECODER = msgspec.json.Decoder(Event)
 
 
 class SuricataNames(NameReader):
@@ -22,7 +23,7 @@ class SuricataNames(NameReader):
         self._hostnames: LRUCache[str, str] = LRUCache(MAX_HOSTNAMES)  # From DHCP requests, by MAC.
 
     def _read_line(self, line: bytes) -> None:
-        event = msgspec.json.decode(line, type=Event)
+        event = _DECODER.decode(line)
         kind = event["event_type"]
         if kind == "dns":
             self._dns(event)

@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,6 +19,7 @@ assigned_ip client_addr host_name msg_types""".split()
 _CONN_FIELDS = {"connstate", "origpkts", "origipbytes", "respipbytes", "missedbytes"}
 _UNSET = (None, "", "-", "(empty)")
 _MIN_FIELDS = 3  # In a record of any log.
+_DECODER = msgspec.json.Decoder(Record)
 
 
 def _dns(record: Record, names: Names) -> None:
@@ -69,34 +70,42 @@ def is_conn_log(headings: Sequence[str]) -> bool:
     return not _CONN_FIELDS.isdisjoint(map(bare_name, headings))
 
 
+class _Plan(NamedTuple):
+    """How a log with certain headings is read."""
+
+    read: Callable[[Record, Names], None] | None  # None for a log that holds no names.
+    positions: dict[str, int]  # Of each field that `read` may use.
+    is_other_log: bool  # It is one of Zeek's, and not the log of connections.
+
+    def add_record(self, cells: Sequence[Any], names: Names) -> None:
+        if self.read:
+            self.read({name: cell for name, at in self.positions.items() if (cell := cells[at]) not in _UNSET}, names)
+
+
 @lru_cache(64)
-def _plan(headings: tuple[str, ...]) -> tuple[Callable[[Record, Names], None] | None, dict[str, int]]:
-    """The function that reads the log with these headings, and the position of each field that it may use."""
+def _plan(headings: tuple[str, ...]) -> _Plan:
     positions = {bare_name(heading): position for position, heading in enumerate(headings)}
     used = {name: positions[bare_name(name)] for name in _USED_FIELDS if bare_name(name) in positions}
+    is_other_log = "_path" in headings or ("ts" in used and len(headings) >= _MIN_FIELDS and not is_conn_log(headings))
+    read = None
     if "query" in used and "id.orig_h" in used and not positions.keys().isdisjoint(("transid", "qtype", "answers")):
-        return _dns, used
-    if "id.orig_h" in used and ("server_name" in used or "host" in used):
-        return _server_name, used
-    if "mac" in used and not used.keys().isdisjoint(("assigned_addr", "assigned_ip", "client_addr")):
-        return _dhcp, used
-    return None, used
+        read = _dns
+    elif "id.orig_h" in used and ("server_name" in used or "host" in used):
+        read = _server_name
+    elif "mac" in used and not used.keys().isdisjoint(("assigned_addr", "assigned_ip", "client_addr")):
+        read = _dhcp
+    return _Plan(read, used, is_other_log)
 
 
 def holds_names(headings: Sequence[str]) -> bool:
-    return _plan(tuple(headings))[0] is not None
-
-
-def _read_record(headings: tuple[str, ...], cells: Sequence[Any], names: Names) -> None:
-    read, positions = _plan(headings)
-    if read:
-        read({name: cells[at] for name, at in positions.items() if cells[at] not in _UNSET}, names)
+    return _plan(tuple(headings)).read is not None
 
 
 class ZeekTableNames(NameReader):
     def __init__(self, headings: Sequence[str], separator: str) -> None:
         super().__init__()
         self._headings = tuple(headings)
+        self._plan = _plan(self._headings)
         self._separator = separator
 
     def _read_line(self, line: bytes) -> None:
@@ -110,21 +119,15 @@ class ZeekTableNames(NameReader):
             raise ValueError(str(error)) from None
         if len(cells) < len(self._headings):
             raise ValueError(f"it has {len(cells)} fields, not {len(self._headings)}")
-        _read_record(self._headings, cells, self._names)
+        self._plan.add_record(cells, self._names)
 
 
 class ZeekJsonNames(NameReader):
     """Takes the records of a stream of Zeek's JSON that are no flows."""
 
     def _read_line(self, line: bytes) -> None:
-        record = msgspec.json.decode(line, type=dict[str, Any])
-        headings = tuple(record)
-        if record.get("_path") == "conn" or not _is_other_log(headings):
+        record = _DECODER.decode(line)
+        plan = _plan(tuple(record))
+        if record.get("_path") == "conn" or not plan.is_other_log:
             raise KeyError("orig_pkts")
-        _read_record(headings, list(record.values()), self._names)
-
-
-@lru_cache(64)
-def _is_other_log(headings: tuple[str, ...]) -> bool:
-    has_time = "ts" in _plan(headings)[1]
-    return "_path" in headings or (has_time and len(headings) >= _MIN_FIELDS and not is_conn_log(headings))
+        plan.add_record(list(record.values()), self._names)
