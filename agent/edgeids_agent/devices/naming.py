@@ -3,7 +3,6 @@
 import math
 import re
 import sys
-from collections import Counter
 
 import numpy as np
 
@@ -25,11 +24,12 @@ _NOT_A_NAME = re.compile(r"^[\d.]*$|[: ]")  # An HTTP host may be an address.
 
 def worth_keeping(ledger: dict[bytes, str], count: int) -> dict[bytes, str]:
     """Each name's latest addresses, so that a pool that rotates pushes out no address that a long connection uses."""
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     ranks = {}
     for address, name in reversed(ledger.items()):
-        ranks[address] = seen[name]
-        seen[name] += 1
+        rank = seen.get(name, 0)
+        ranks[address] = rank
+        seen[name] = rank + 1
     kept = set(sorted(ranks, key=ranks.__getitem__)[:count])
     return {address: name for address, name in ledger.items() if address in kept}
 
@@ -80,7 +80,8 @@ class Naming:
                 self._directory.seen(claim.address, claim.mac, claim.time, in_frame=claim.origin == "frame")
 
     def _add_lookup(self, device: Device, lookup: Lookup) -> None:
-        self.latest_lookup = max(self.latest_lookup, lookup.time)
+        if lookup.time > self.latest_lookup:
+            self.latest_lookup = lookup.time
         for address in lookup.answers[:MAX_ANSWERS]:
             self._remember(device, device.looked_up, address, lookup.name, lookup.time)
         if lookup.response_code == NO_SUCH_DOMAIN and not self._directory.table.general_purpose[device.row]:
@@ -94,21 +95,29 @@ class Naming:
             device.missing_domains = (*device.missing_domains, (parts.domain, lookup.time))[-MAX_MISSING_DOMAINS:]
 
     def _remember(self, device: Device, ledger: dict[bytes, str], address: bytes, name: str, time: float) -> None:
+        if ledger.get(address) == name and time >= device.names_since:  # Nothing is new but its place in the order.
+            ledger[address] = ledger.pop(address)
+            return
         before = device.name_for(address)
         if name != before and (len(name) > MAX_NAME or _NOT_A_NAME.search(name)):
             return
         if ledger.pop(address, None) is None:
             self._quota.used += 1
-            limit = self._quota.limit(self._directory.is_established(device))
-            if len(ledger) >= limit:
-                for dropped in ledger.keys() - worth_keeping(ledger, int(limit * KEPT_SHARE)).keys():
-                    del ledger[dropped]
-                    self._quota.used -= 1
+            self._make_room(device, ledger)
         ledger[address] = sys.intern(name)
         if name != before:
             device.names_since = min(device.names_since, time)
             if not before or registered_domain(before) != registered_domain(device.name_for(address)):
                 self.renamed.add((device.row, address))
+
+    def _make_room(self, device: Device, ledger: dict[bytes, str]) -> None:
+        limit = self._quota.limit(established=False)
+        if len(ledger) >= limit:  # Only then does its age matter, which is slow to look up.
+            limit = self._quota.limit(self._directory.is_established(device))
+        if len(ledger) >= limit:
+            for dropped in ledger.keys() - worth_keeping(ledger, int(limit * KEPT_SHARE)).keys():
+                del ledger[dropped]
+                self._quota.used -= 1
 
     def move(self, source: Device, target: Device) -> None:
         for address, name in source.looked_up.items():

@@ -6,6 +6,7 @@ do not exist, or that are spelt like no real one.
 
 import math
 import re
+import string
 import zlib
 from array import array
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ RANDOM_SURPRISE = 5.6  # Bits for each character, from which a domain that exist
 _MIN_RANDOM_LENGTH = 8
 _MAX_PLAIN_DOMAIN = 30
 _MAX_REVERSE_NAME = 80
+_ADDRESS_PARTS = 4
 _MARK_BYTES = 3
 _REMEMBERED_NAMES = 48
 
@@ -39,7 +41,7 @@ _HOST_TYPES = frozenset({5, 15, 33})  # CNAME, MX, SRV
 _ZONE_TYPES = frozenset({2, 6, 12, 35, 43, 52, 257})  # NS, SOA, PTR, NAPTR, DS, TLSA, CAA
 
 _HEX_RUN = re.compile(r"[0-9a-f]{8,}")
-_DIGIT = re.compile(r"[0-9]")
+_DIGITS = string.digits.encode()
 _ODD_CHARACTER = re.compile(r"[^a-z0-9._-]")
 _ADDRESS = re.compile(r"(?:^|[.-])(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:[.-]|$)){4}|^(?:[0-9a-f]\.){31}")
 _EMBEDDED_DOMAIN = re.compile(r"[a-z0-9]\.(?:com|net|org|info|io|co|de|uk|ru|cn|edu|gov)(?:\.|$)")
@@ -125,22 +127,28 @@ TUNNEL_NAMES = (
 )
 
 
+def _count_digits(text: str) -> int:
+    encoded = text.encode("ascii", "ignore")
+    return len(encoded) - len(encoded.translate(None, _DIGITS))
+
+
 @lru_cache(maxsize=1024)
 def _subdomain_text(subdomain: str) -> _SubdomainText:
     labels = subdomain.split(".")
     longest = max(labels, key=len)
+    hyphens = subdomain.count("-")
     return _SubdomainText(
         length=len(subdomain),
         longest_label=len(longest),
         labels=len(labels),
         surprise=name_text.surprise(longest),
-        digit_share=len(_DIGIT.findall(subdomain)) / len(subdomain),
+        digit_share=_count_digits(subdomain) / len(subdomain),
         hex_share=sum(map(len, _HEX_RUN.findall(subdomain))) / len(subdomain),
-        hyphens=min(subdomain.count("-"), 8),
+        hyphens=min(hyphens, 8),
         odd_characters=_ODD_CHARACTER.search(subdomain) is not None,
-        holds_address=_ADDRESS.search(subdomain) is not None,
-        holds_domain=_EMBEDDED_DOMAIN.search(subdomain) is not None,
-        service_label=any(label.startswith("_") for label in labels[:3]),
+        holds_address=len(labels) + hyphens >= _ADDRESS_PARTS and _ADDRESS.search(subdomain) is not None,
+        holds_domain=len(labels) > 1 and _EMBEDDED_DOMAIN.search(subdomain) is not None,
+        service_label="_" in subdomain and any(label.startswith("_") for label in labels[:3]),
     )
 
 
@@ -154,7 +162,7 @@ class Subdomains(Struct, array_like=True, gc=False):
 
     def add(self, lookup: Lookup, subdomain: str) -> bool:
         """Whether the name was new, and went into the averages."""
-        mark = zlib.crc32(subdomain.encode(errors="replace")).to_bytes(4)[:_MARK_BYTES]
+        mark = zlib.crc32(subdomain.encode("utf-8", "replace")).to_bytes(4)[:_MARK_BYTES]
         if mark in self.marks:
             self.repeats += 1
             return False
@@ -225,7 +233,7 @@ class Suspects(Struct, array_like=True, gc=False):
         values = (
             len(label),
             name_text.surprise(label),
-            len(_DIGIT.findall(label)) / max(len(label), 1),
+            _count_digits(label) / max(len(label), 1),
             "-" in label,
             parts.subdomain in ("", "www"),
             name_text.is_popular(parts.domain),

@@ -6,6 +6,7 @@ so a feature means the same under every model.
 
 import re
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -18,6 +19,7 @@ STEPS_PER_BIT = 8  # The unit of the stored costs.
 _ALPHABET = b"abcdefghijklmnopqrstuvwxyz0123456789-"
 _OTHER = len(_ALPHABET)
 _BOUNDARY = _OTHER + 1
+_MARK = bytes([_BOUNDARY])
 SYMBOLS = _BOUNDARY + 1
 _SYMBOL_OF_BYTE = bytes(_ALPHABET.index(byte) if byte in _ALPHABET else _OTHER for byte in range(256))
 _MAX_SCORED_CHARACTERS = 40
@@ -33,33 +35,37 @@ _COMMON_SUFFIXES = frozenset("com net org io cn de uk jp fr eu nl se gov edu clo
 
 @dataclass(frozen=True)
 class NameStatistics:
-    trigram_costs: bytes  # For each trigram, -log2 of the chance of its last symbol after the two before.
+    trigram_costs: memoryview  # For each trigram, -log2 of the chance of its last symbol after the two before.
     popular: np.ndarray  # The sorted hashes of well-known registered domains.
 
 
 @cache
 def statistics() -> NameStatistics:
     with np.load(STATISTICS) as arrays:
-        return NameStatistics(trigram_costs=arrays["trigram_costs"].tobytes(), popular=arrays["popular"])
+        costs = arrays["trigram_costs"].reshape(SYMBOLS, SYMBOLS, SYMBOLS)
+        return NameStatistics(trigram_costs=costs.data, popular=arrays["popular"])
 
 
 def domain_hash(domain: str) -> int:
     return zlib.crc32(domain.encode(errors="replace"))
 
 
-def trigrams(label: str) -> list[int]:
-    """The number of each trigram in a label, with its start and end marked."""
+def _symbol_triples(label: str) -> Iterator[tuple[int, int, int]]:
+    """The trigrams of a label, with its start and end marked."""
     symbols = label[:_MAX_SCORED_CHARACTERS].encode("ascii", "replace").translate(_SYMBOL_OF_BYTE)
-    padded = bytes([_BOUNDARY, _BOUNDARY, *symbols, _BOUNDARY])
-    triples = zip(padded, padded[1:], padded[2:], strict=False)
-    return [(first * SYMBOLS + second) * SYMBOLS + third for first, second, third in triples]
+    padded = _MARK * 2 + symbols + _MARK
+    return zip(padded, padded[1:], padded[2:], strict=False)
+
+
+def trigrams(label: str) -> list[int]:
+    """Where each of a label's trigrams is among the stored costs."""
+    return [(first * SYMBOLS + second) * SYMBOLS + third for first, second, third in _symbol_triples(label)]
 
 
 def surprise(label: str) -> float:
     """Bits for each character under a model of real names: about 3.5 for words, and over 6 for random letters."""
-    costs = statistics().trigram_costs
-    numbers = trigrams(label)
-    return sum(map(costs.__getitem__, numbers)) / len(numbers) / STEPS_PER_BIT
+    costs = list(map(statistics().trigram_costs.__getitem__, _symbol_triples(label)))
+    return sum(costs) / len(costs) / STEPS_PER_BIT
 
 
 def is_popular(domain: str) -> bool:
