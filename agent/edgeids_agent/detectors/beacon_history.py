@@ -9,9 +9,9 @@ from msgspec import Struct
 
 from edgeids_agent.detectors.companion import Host
 from edgeids_agent.detectors.fair_cache import FairCache
+from edgeids_agent.devices.site import Usage
 from edgeids_models.features.beacons import CHECKPOINTS, MIN_HELD_SECONDS, WINDOW, Connections, ports_in
 from edgeids_streams.records import addresses
-from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, Flows, State
 from edgeids_streams.records.hash_table import address_key, mix, stable_order
 
@@ -63,15 +63,10 @@ def in_same_range(flows: Flows) -> np.ndarray:
     return np.where(addresses.is_v4(flows.src), src[:, 12] == dst[:, 12], same_site)
 
 
-def watched(flows: Flows, local: Networks) -> Flows:
-    """The flows that could be a local host's calls home."""
-    flows = flows[(flows.proto == TCP) & (flows.dst_packets > 0) & (flows.state != State.REFUSED.value)]
-    if not len(flows):
-        return flows
-    to_local = local.holds(flows.dst)
-    if not to_local.any():
-        return flows
-    return flows[~to_local | (local.holds(flows.src) & _WATCHED_NEARBY[flows.dport])]
+def is_watched(flows: Flows, usage: Usage) -> np.ndarray:
+    """Whether each flow could be a local host's call home."""
+    answered = (flows.proto == TCP) & (flows.dst_packets > 0) & (flows.state != State.REFUSED.value)
+    return np.asarray(answered & (~usage.dst_local | usage.src_local & _WATCHED_NEARBY.holds(flows.dport)))
 
 
 def service_keys(flows: Flows) -> np.ndarray:
@@ -118,9 +113,6 @@ class Conversations:
         """How many of the hosts that were last active have a conversation with this service."""
         return sum(owner[0] == gateway for owner in self.cache.owners_of(service_key, _COUNTED_HOSTS))
 
-    def _find(self, host: Host, key: int, start: float) -> Conversation:
-        return self.cache.get(host, key) or self.cache.add(host, key, Conversation(start))
-
     def _add_new(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
         """Takes one Python step for each conversation, however many connections it has in the batch."""
         # Zeek cuts a quiet connection into pieces with no handshake, whose rhythm is only that of keep-alives.
@@ -143,7 +135,8 @@ class Conversations:
             strict=True,
         )
         for client, key, start, begin, end in groups:
-            conversation = self._find((gateway, client), key, start)
+            host = (gateway, client)
+            conversation = self.cache.get(host, key) or self.cache.add(host, key, Conversation(start))
             before = conversation.connections
             history = conversation.history + packed[begin * size : end * size]
             conversation.connections += end - begin
@@ -160,9 +153,11 @@ class Conversations:
                 due = _next_checkpoint(due)
 
     def _add_held(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
-        held = (flows.duration >= MIN_HELD_SECONDS) & ~_NEVER_HELD[flows.dport]
+        held = (flows.duration >= MIN_HELD_SECONDS) & ~_NEVER_HELD.holds(flows.dport)
         for row in np.flatnonzero(held).tolist():
-            conversation = self._find((gateway, flows.src[row].tobytes()), int(keys[row]), float(flows.start[row]))
+            host = (gateway, flows.src[row].tobytes())
+            key = int(keys[row])
+            conversation = self.cache.get(host, key) or self.cache.add(host, key, Conversation(float(flows.start[row])))
             seconds = float(flows.duration[row])
             if seconds >= conversation.next_held_seconds:
                 steps = math.floor(math.log(seconds / MIN_HELD_SECONDS, _HELD_STEP)) + 1

@@ -62,9 +62,12 @@ class BeaconDetector(CompanionDetector):
         if isinstance(batch, Names):
             self._note_names(batch, gateway)
             return Detected()
-        flows = beacon_history.watched(batch, self.context.local)
-        if not len(flows):
+        usage = self.context.devices.site(gateway).usage
+        assert usage is not None
+        watched = beacon_history.is_watched(batch, usage)
+        if not watched.any():
             return Detected()
+        flows = batch[watched]
         checkpoints, last_rows = self._conversations.add(flows, gateway)
         checkpoints = [checkpoint for checkpoint in checkpoints if _is_old_enough(checkpoint, flows)]
         findings = []

@@ -53,10 +53,13 @@ class DeviationDetector(Detector):
         uploads = {int(used[upload.conversation]): upload for upload in seen.usage.volumes.uploads}
         uploads = {row: upload for row, upload in uploads.items() if self._is_beyond_habit(seen, upload)}
 
+        table = site.profiles.table
+        if not uploads and (table.standing[used] == Standing.HABIT.value).all():
+            return Detected()
+
         findings = []
         changed = self._changed_services(seen)
-        scans = _scans_in(earlier)
-        table = site.profiles.table
+        scans = _scans_in(earlier) if changed else set()
         # Once a device's changes are being summed up, the rest of a flood of them is only counted.
         sums: dict[tuple[int, bool], tuple[Finding, list[np.ndarray]]] = {}
         for place in np.argsort(changed.rows[changed.firsts]).tolist():

@@ -7,9 +7,9 @@ import numpy as np
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.detectors.flow_kinds import ANOMALY, DISTRIBUTED_FLOOD, FLOOD, PROBING, SCAN
 from edgeids_agent.detectors.severity import flow_severity
+from edgeids_agent.devices.site import Usage
 from edgeids_models.features.matrix import Features
 from edgeids_models.inference.scorer import Verdicts
-from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import address_key, mix
 
@@ -81,12 +81,12 @@ def flagged_flows(
     classes: tuple[str, ...],
     clock_ms: np.ndarray,
     gateway: str,
-    local: Networks,
+    usage: Usage,
 ) -> FlaggedFlows:
     rows = np.flatnonzero(verdicts.label)
     flows = flows[rows]
     kind = np.where(verdicts.novel[rows], ANOMALY.number, flow_kinds.kinds_of_classes(classes)[verdicts.label[rows]])
-    inbound = local.holds(flows.dst) & ~local.holds(flows.src)
+    inbound = (usage.dst_local & ~usage.src_local)[rows]
 
     own_flows = np.maximum(features["service_flows_minute"][rows], features["pair_ports_minute"][rows])
     sources = features["target_sources_minute"][rows]
@@ -95,7 +95,7 @@ def flagged_flows(
     ignored &= features["pair_ports_hour"][rows] < BACKGROUND_MAX_PORTS
     ignored &= features["pair_ports_minute"][rows] < BACKGROUND_MAX_PORTS_A_MINUTE
     kind[inbound & ignored & (kind != FLOOD.number)] = PROBING.number
-    shares_server = in_crowd & _is_device_among_many(flows, features, rows, local)
+    shares_server = in_crowd & usage.src_local[rows] & _is_one_client_of_many(flows, features, rows)
     kind[in_crowd & ~shares_server & ((kind == FLOOD.number) | (sources >= FLOOD_MIN_SOURCES))] = (
         DISTRIBUTED_FLOOD.number
     )
@@ -119,10 +119,10 @@ def flagged_flows(
     return flagged[np.where(floods, ~shares_server, features["to_group"][rows] == 0)]
 
 
-def _is_device_among_many(flows: Flows, features: Features, rows: np.ndarray, local: Networks) -> np.ndarray:
+def _is_one_client_of_many(flows: Flows, features: Features, rows: np.ndarray) -> np.ndarray:
     """On a large site, every popular server has a crowd: real local devices, which each send it little."""
     is_real = (flows.dst_packets > 0) & (flows.src_packets != 1)  # More than a SYN that was answered.
     is_real |= features["source_hosts_hour"][rows] > 1  # A forged source does nothing else.
     flows_each = features["target_flows_minute"][rows] / features["target_sources_minute"][rows]
     is_bulk = (flows.dst_packets == 0) & (flows.src_packets >= SHARED_SERVER_MAX_PACKETS)
-    return local.holds(flows.src) & is_real & (flows_each < SHARED_SERVER_MAX_FLOWS) & ~is_bulk
+    return is_real & (flows_each < SHARED_SERVER_MAX_FLOWS) & ~is_bulk

@@ -10,13 +10,14 @@ from edgeids_agent.detectors.flow_reasons import QUOTED_FEATURES, SPRAY_MIN_HOST
 from edgeids_agent.detectors.routing import UNASSIGNED, LeadIn, Routes
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.snapshots import snapshot_column
-from edgeids_agent.incidents.summary import Addition, Summary, port_values
+from edgeids_agent.incidents.summary import Addition, Summary, port_words
 from edgeids_agent.incidents.tracker import IncidentTracker
 from edgeids_models.features.matrix import Features
 from edgeids_models.features.windows import Windowed
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import TCP, Flows, State
+from edgeids_streams.records.hash_table import stable_order
 
 SPREAD_MIN_COUNT = 4  # Of hosts or ports. Fewer count as one when an incident opens.
 HANDSHAKE_PACKETS = 3
@@ -36,7 +37,7 @@ def to_findings(
     order = np.flatnonzero(route_of_row != UNASSIGNED)
     if not len(order):
         return []
-    order = order[route_of_row[order].argsort(kind="stable")]
+    order = order[stable_order(route_of_row[order])]
     route_of_row = route_of_row[order]
     flagged = flagged.take(order)
     starts = _finding_starts(route_of_row, flagged.severity)
@@ -94,11 +95,11 @@ def _columns(flagged: FlaggedFlows, starts: np.ndarray) -> dict[str, list[Any]]:
 
 def _additions(flagged: FlaggedFlows, features: Features, starts: np.ndarray, spans: list[slice]) -> list[Addition]:
     flows = flagged.flows
-    peer_column = np.where(flagged.about_victim[:, None], flows.src, flows.dst)
-    peers = addresses.packed(peer_column)
-    ports = port_values(flows.protocol_and_port)
-    snapshots = snapshot_column(flows, features.rows(QUOTED_FEATURES)[:, flagged.rows])
-    repeated_peers = addresses.packed(peer_column[flows.continued])
+    about_victim = np.flatnonzero(flagged.about_victim)
+    peers = flows.dst.copy()
+    peers[about_victim] = flows.src.take(about_victim, axis=0)
+    snapshots = snapshot_column(flows, [features[name][flagged.rows] for name in QUOTED_FEATURES])
+    repeated_peers = addresses.packed(peers.compress(flows.continued, axis=0))
     repeated_stops = np.add.reduceat(flows.continued, starts, dtype=np.intp).cumsum().tolist()
     totals = {
         "failed": np.add.reduceat(flows.failed, starts, dtype=np.int64),
@@ -110,11 +111,22 @@ def _additions(flagged: FlaggedFlows, features: Features, starts: np.ndarray, sp
         "window_ports": np.maximum.reduceat(features["pair_ports_hour"][flagged.rows], starts),
     }
     columns: dict[str, list[Any]] = {name: column.astype(np.int64).tolist() for name, column in totals.items()}
-    columns["peers"] = [peers[span] for span in spans]
-    columns["ports"] = [ports[span] for span in spans]
+    columns["peers"] = _values_by_finding(peers, starts, spans)
+    columns["ports"] = _values_by_finding(port_words(flows.protocol_and_port), starts, spans)
     columns["snapshots"] = [snapshots[span] for span in spans]
     columns["repeated_peers"] = [repeated_peers[span] for span in map(slice, [0, *repeated_stops], repeated_stops)]
     return list(map(Addition, *(columns[name] for name in Addition._fields)))
+
+
+def _values_by_finding(words: np.ndarray, starts: np.ndarray, spans: list[slice]) -> list[list[bytes]]:
+    """Each row of words as bytes. Where a finding has only one value, as most have, that is made once."""
+    values = words.view(f"V{words.itemsize * words.shape[1]}").ravel()
+    changes = np.zeros(len(words), bool)
+    for column in words.T:
+        changes[1:] |= column[1:] != column[:-1]
+    changes[starts] = False
+    findings = zip(spans, np.logical_or.reduceat(changes, starts).tolist(), values[starts].tolist(), strict=True)
+    return [values[span].tolist() if varies else [first] * (span.stop - span.start) for span, varies, first in findings]
 
 
 def _make_opening(finding: Finding, lead_in: LeadIn, sweeps: bool, windowed: Windowed) -> None:

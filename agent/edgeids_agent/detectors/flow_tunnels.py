@@ -25,6 +25,7 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, ICMPV6, UDP, Flows
 from edgeids_streams.records.hash_table import address_key
 from edgeids_streams.records.names import Names
+from edgeids_streams.records.number_set import NumberSet
 
 ICMP_TUNNEL = register(
     Kind(
@@ -44,8 +45,8 @@ MAX_STEP_PACKETS = 1000  # Short flows are scored each time their packets double
 SEEN_QUESTIONS_SHARE = 0.25
 _ANY_RESOLVER = b""
 _IPV6_EXTRA = 20
-_ECHO_TYPES = (0, 8)  # 0 also stands for an exporter that gives no type.
-_ECHO_TYPES_V6 = (0, 128, 129)
+_ECHO_TYPES = NumberSet([0, 8])  # 0 also stands for an exporter that gives no type.
+_ECHO_TYPES_V6 = NumberSet([0, 128, 129])
 
 
 class _Sums(msgspec.Struct, array_like=True, gc=False):
@@ -123,8 +124,8 @@ class FlowTunnelDetector(CompanionDetector):
         if not wanted.any():
             return flows[:0]
         flows = flows[wanted]
-        echo = (flows.proto == ICMP) & np.isin(flows.sport, _ECHO_TYPES)
-        echo |= (flows.proto == ICMPV6) & np.isin(flows.sport, _ECHO_TYPES_V6)
+        echo = (flows.proto == ICMP) & _ECHO_TYPES.holds(flows.sport)
+        echo |= (flows.proto == ICMPV6) & _ECHO_TYPES_V6.holds(flows.sport)
         inbound = self.context.local.holds(flows.dst) & ~self.context.local.holds(flows.src)
         return flows[(echo | ~flows.is_icmp) & ~inbound]
 

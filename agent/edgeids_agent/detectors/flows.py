@@ -87,9 +87,8 @@ class FlowDetector(ModelDetector):
         if not scored.verdicts.label.any():
             return Detected(scored=scored)
         classes = self.scorer.manifest.classes
-        flagged = flagged_flows(
-            batch, features, scored.verdicts, classes, windowed.clock_ms, gateway, self.context.local
-        )
+        assert site.usage is not None
+        flagged = flagged_flows(batch, features, scored.verdicts, classes, windowed.clock_ms, gateway, site.usage)
         flagged = self._background.sum_up(flagged, features)
         scored.behaviour[flagged.rows] = flagged.behaviour
         flagged = flagged[~self._held_back(flagged, scored.behaviour[flagged.rows], site)]

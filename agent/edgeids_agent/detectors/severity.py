@@ -8,6 +8,8 @@ The model says what a flow looks like. Severity says whether harmless traffic ca
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +20,7 @@ from edgeids_models.features.matrix import Features
 from edgeids_models.features.per_flow import BARE_PACKET_BYTES, FIRST_UNRESERVED_PORT
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import Flows
+from edgeids_streams.records.number_set import NumberSet
 
 # Counts are over the `_minute` or `_hour` window that the rule names.
 LOGIN_SWEEP_HOSTS = 8
@@ -57,7 +60,7 @@ SHARE_GUESSING_HIGH_FLOWS = 60  # File shares reconnect in bursts.
 SPRAYING_HIGH_HOSTS = 30
 SERVICE_GUESSING_MEDIUM_FLOWS = 150
 SERVICE_GUESSING_HIGH_FLOWS = 1000
-INDUSTRIAL_PORTS = (102, 502, 4840, 20000, 44818)  # S7, Modbus, OPC UA, DNP3 and EtherNet/IP.
+INDUSTRIAL_PORTS = NumberSet([102, 502, 4840, 20000, 44818])  # S7, Modbus, OPC UA, DNP3 and EtherNet/IP.
 
 
 class _Rows:
@@ -66,14 +69,17 @@ class _Rows:
     def __init__(self, features: Features, rows: np.ndarray, flows: Flows) -> None:
         self._features = features
         self._rows = rows
+        self._taken: dict[str, np.ndarray] = {}
         self.flows = flows
 
     def __getitem__(self, name: str) -> np.ndarray:
-        return self._features[name].take(self._rows)
+        if name not in self._taken:
+            self._taken[name] = self._features[name].take(self._rows)
+        return self._taken[name]
 
     def flag(self, *names: str) -> np.ndarray:
         """Whether any of these features is 1."""
-        return np.any([self[name] for name in names], axis=0)
+        return reduce(or_, (self[name] != 0 for name in names))
 
 
 class _Grade(NamedTuple):
@@ -186,7 +192,7 @@ def _guessing(rows: _Rows) -> _Grade:
     rapid = tries >= np.where(rows.flag("port_file_share"), SHARE_GUESSING_HIGH_FLOWS, GUESSING_HIGH_FLOWS)
     rapid &= rows["service_same_size_hour"] >= MOSTLY
     # Controllers and hubs open a connection for each reading, several times a second.
-    may_be_polling = rows.flag("same_network") & np.isin(rows.flows.dport, INDUSTRIAL_PORTS)
+    may_be_polling = rows.flag("same_network") & INDUSTRIAL_PORTS.holds(rows.flows.dport)
     many = tries >= np.where(may_be_polling, SERVICE_GUESSING_HIGH_FLOWS, SERVICE_GUESSING_MEDIUM_FLOWS)
     spraying = (rows["sweep_hosts_hour"] >= SPRAYING_HIGH_HOSTS) & ~rows.flag("same_network")
     return _Grade(
@@ -233,6 +239,6 @@ def flow_severity(
             medium[of_kind] = grade.medium | grade.high
     # Whatever is reachable is tried from the Internet all day, so that calls for no action at once.
     high &= ~(inbound & _MILDER_INBOUND[kind])
-    severity = np.select([high, medium], [Severity.HIGH, Severity.MEDIUM], Severity.LOW).astype(np.uint8)
-    severity[(score < CONFIDENT_SCORE) & medium] += 1  # One step milder.
+    severity = np.uint8(Severity.LOW) - medium - high  # Whatever is high is medium too.
+    severity += (score < CONFIDENT_SCORE) & medium  # One step milder.
     return np.maximum(severity, _MAX_SEVERITY[kind])

@@ -51,8 +51,8 @@ def _services(batch: SiteBatch, findings: list[Finding]) -> np.ndarray:
     talk = batch.usage.conversations
     # A server's own service is not to blame for what a client does to it.
     used = batch.usage.conversation_service[flagged[talk.flow] & ~talk.inbound]
-    found = np.unique(np.concatenate([used, np.array(rows, np.int32)]))
-    return np.asarray(found[found != NO_ROW])
+    found = np.concatenate([used, np.array(rows, np.int32)])
+    return np.flatnonzero(np.bincount(found[found != NO_ROW]))
 
 
 def _first_probes(batch: SiteBatch, earlier: BatchResult) -> list[np.ndarray]:

@@ -12,6 +12,7 @@ from edgeids_streams.protocol.permits import Permit
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, UDP, Flows, State
+from edgeids_streams.records.number_set import NumberSet
 
 FIRST_HIGH_PORT = 1024
 FIRST_EPHEMERAL_PORT = 32768
@@ -24,9 +25,9 @@ DISCOVERY_PORTS = (137, 138, 1900, 3702, 5353, 5355)  # NetBIOS, SSDP, WS-Discov
 ECHO_TYPES = (0, 8, 128, 129)  # Of ICMP and ICMPv6.
 
 _GROUP_ADDRESSES = Networks(["224.0.0.0/3", "ff00::/8"])
-_IS_DISCOVERY_PORT = np.isin(np.arange(1 << 16), DISCOVERY_PORTS)
-_IS_DHCP_PORT = np.isin(np.arange(1 << 16), DHCP_PORTS)
-_IS_ECHO_TYPE = np.isin(np.arange(1 << 16), ECHO_TYPES)
+_DISCOVERY = NumberSet(DISCOVERY_PORTS)
+_DHCP = NumberSet(DHCP_PORTS)
+_ECHO = NumberSet(ECHO_TYPES)
 
 
 class Conversation(NamedTuple):
@@ -55,7 +56,6 @@ class Conversations:
     flow: np.ndarray  # Its row in the batch.
     inbound: np.ndarray
     own_is_source: np.ndarray  # As the flow's record has it.
-    own: np.ndarray
     other: np.ndarray
     other_is_local: np.ndarray
     to_group: np.ndarray
@@ -85,14 +85,14 @@ def is_lone_reply(flows: Flows) -> np.ndarray:
 def is_background(flows: Flows, dst_local: np.ndarray, to_group: np.ndarray) -> np.ndarray:
     """What any host sends now and then to whoever is there: DHCP, answers to discovery, ICMP other than echo."""
     udp = flows.proto == UDP
-    discovery = _IS_DISCOVERY_PORT[flows.dport] | _IS_DISCOVERY_PORT[flows.sport]
+    discovery = _DISCOVERY.holds(flows.dport) | _DISCOVERY.holds(flows.sport)
     stray_answer = (flows.dst_packets == 0) & (flows.dport >= FIRST_EPHEMERAL_PORT)
     return (
         is_lone_reply(flows)
         | (to_group & ~udp)
         | (udp & dst_local & ~to_group & (discovery | stray_answer))
-        | (udp & _IS_DHCP_PORT[flows.dport] & _IS_DHCP_PORT[flows.sport])
-        | (flows.is_icmp & ~_IS_ECHO_TYPE[flows.sport])
+        | (udp & _DHCP.holds(flows.dport) & _DHCP.holds(flows.sport))
+        | (flows.is_icmp & ~_ECHO.holds(flows.sport))
     )
 
 
@@ -122,26 +122,22 @@ def conversations_of(flows: Flows, src_local: np.ndarray, dst_local: np.ndarray)
     places = np.flatnonzero(sides)
     flow = places >> 1
     own_is_source = places & 1 == 0
-
-    def own_and_other(source: np.ndarray, destination: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        both = np.stack([source, destination], axis=1).reshape(2 * len(source), *source.shape[1:])
-        return both.take(places, axis=0), both.take(places ^ 1, axis=0)
-
-    own, other = own_and_other(flows.src, flows.dst)
-    bytes_sent, bytes_received = own_and_other(flows.src_bytes, flows.dst_bytes)
+    # Places in a column of sources that is followed by the column of destinations.
+    own_end = flow + len(flows) * ~own_is_source
+    other_end = flow + len(flows) * own_is_source
+    both_bytes = np.concatenate([flows.src_bytes, flows.dst_bytes])
     return Conversations(
         flow=flow,
         inbound=own_is_source == backwards[flow],
         own_is_source=own_is_source,
-        own=own,
-        other=other,
-        other_is_local=np.where(own_is_source, (dst_local | to_group)[flow], src_local[flow]),
+        other=np.concatenate([flows.src, flows.dst]).take(other_end, axis=0),
+        other_is_local=np.concatenate([src_local, dst_local | to_group]).take(other_end),
         to_group=to_group[flow],
         protocol=flows.proto[flow],
         port=(np.where(backwards, flows.sport, flows.dport) * flows.has_ports)[flow],
         start=flows.start[flow],
         end=flows.end[flow],
         answered=~failed[flow],
-        bytes_sent=bytes_sent,
-        bytes_received=bytes_received,
+        bytes_sent=both_bytes.take(own_end),
+        bytes_received=both_bytes.take(other_end),
     )

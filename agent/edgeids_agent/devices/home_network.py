@@ -12,7 +12,6 @@ import numpy as np
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import Flows
-from edgeids_streams.records.hash_table import address_key, mix
 from edgeids_streams.runtime.problems import log
 
 MAX_FLOWS_WATCHED = 50_000  # Of each gateway.
@@ -50,7 +49,7 @@ class HomeNetwork:
             sample.pairs.clear()
             return
         sample.flows += len(flows)
-        self._add_pairs(sample, flows[(flows.src_packets > 0) & (flows.dst_packets > 0)])
+        self._add_pairs(sample, flows, np.flatnonzero((flows.src_packets > 0) & (flows.dst_packets > 0)))
         foreign = sum(sample.pairs.values())
         if foreign >= max(MIN_PEERS, sample.foreign_when_tried * 5 // 4 + 1):
             sample.foreign_when_tried = foreign
@@ -68,12 +67,12 @@ class HomeNetwork:
                 " and ".join(networks),
             )
 
-    def _add_pairs(self, sample: _Sample, flows: Flows) -> None:
-        _, firsts = np.unique(mix(address_key("", flows.src), flows.dst[:, 0], flows.dst[:, 1]), return_index=True)
-        flows = flows[np.sort(firsts)[: MAX_PAIRS - len(sample.pairs)]]
-        foreign = ~(self._local.holds(flows.src) | self._local.holds(flows.dst))
-        pairs = zip(addresses.packed(flows.src), addresses.packed(flows.dst), strict=True)
-        sample.pairs.update(zip(pairs, foreign.tolist(), strict=True))
+    def _add_pairs(self, sample: _Sample, flows: Flows, rows: np.ndarray) -> None:
+        ends = (addresses.packed(column.take(rows, axis=0)) for column in (flows.src, flows.dst))
+        new = [pair for pair in dict.fromkeys(zip(*ends, strict=True)) if pair not in sample.pairs]
+        if new := new[: MAX_PAIRS - len(sample.pairs)]:
+            local = self._local.holds(np.frombuffer(b"".join(map(b"".join, new)), addresses.ADDRESS))
+            sample.pairs.update(zip(new, (~(local[::2] | local[1::2])).tolist(), strict=True))
 
     def _decide(self, sample: _Sample, is_v4: bool) -> None:
         pairs = [pair for pair in sample.pairs if pair[0].startswith(addresses.V4_PREFIX) == is_v4]

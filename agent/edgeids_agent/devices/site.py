@@ -1,6 +1,7 @@
 """The devices behind each gateway. A Site takes batches of flows and names, and answers questions about habits."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -34,6 +35,8 @@ class Usage:
     """What the profiles say about one batch of flows. Ages are in seconds, at each flow's start."""
 
     # A value for each flow.
+    src_local: np.ndarray
+    dst_local: np.ndarray
     device: np.ndarray  # The source's row, or NO_ROW.
     device_age: np.ndarray
     settled: np.ndarray
@@ -102,6 +105,8 @@ class Site:
         service[talk.flow[talk.own_is_source]] = used[talk.own_is_source]
         is_habit = services.standing[service] == Standing.HABIT
         self.usage = Usage(
+            src_local=src_local,
+            dst_local=dst_local,
             device=source,
             device_age=np.maximum(flows.start - devices.first_seen[source], 0),
             settled=flows.start >= devices.settles_at[source],
@@ -126,8 +131,9 @@ class Site:
         places = np.flatnonzero(
             np.stack([src_local & ~is_lone_reply(flows), dst_local & (flows.dst_packets > 0)], axis=1)
         )
-        hosts = np.stack([flows.src, flows.dst], axis=1).reshape(-1, 2).take(places, axis=0)
-        starts = flows.start[places >> 1]
+        flow = places >> 1
+        hosts = np.concatenate([flows.src, flows.dst]).take(flow + len(flows) * (places & 1), axis=0)
+        starts = flows.start[flow]
         rows = self.directory.rows_of(hosts, starts)
         unknown = np.flatnonzero(rows == NO_ROW)
         if len(unknown):
@@ -205,10 +211,9 @@ class Site:
         """
         table = self.profiles.table
         destinations = {pair: hash(self.domain_for(*pair) or addresses.unpack(pair[1])) for pair in pairs}
-        users = {
-            destination: len(set(table.device[table.destination_hash == destination].tolist()))
-            for destination in set(destinations.values())
-        }
+        rows = np.flatnonzero(np.isin(table.destination_hash, list(set(destinations.values()))))
+        uses = set(zip(table.destination_hash[rows].tolist(), table.device[rows].tolist(), strict=True))
+        users = Counter(destination for destination, _ in uses)
         return {pair: users[destination] for pair, destination in destinations.items()}
 
     def service_row(self, client: bytes, server: bytes, protocol: int, port: int) -> int:

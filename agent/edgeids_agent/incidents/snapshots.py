@@ -1,6 +1,7 @@
 """A flow as compact bytes, which are made in columns and read only when an alert is due."""
 
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,12 +18,12 @@ def make_snapshots(flows: Flows) -> list[bytes]:
     return snapshot_column(flows).tolist()
 
 
-def snapshot_column(flows: Flows, extra: np.ndarray | None = None) -> np.ndarray:
-    """Each flow's two addresses, then its numbers and its column of `extra`, as doubles."""
+def snapshot_column(flows: Flows, extra: Sequence[np.ndarray] = ()) -> np.ndarray:
+    """Each flow's two addresses, then its numbers and its `extra` values, as doubles."""
     columns = [getattr(flows, name) for name in _TIMES + _WHOLE_NUMBERS]
-    numbers = np.array(columns if extra is None else [*columns, *extra], "<f8")
-    words = np.hstack([flows.src, flows.dst, numbers.T.view("<u8")])
-    return np.ascontiguousarray(words).view(f"V{8 * words.shape[1]}").ravel()
+    numbers = np.array([*columns, *extra], "<f8").view("<u8")
+    words = np.ascontiguousarray(np.concatenate([flows.src.T, flows.dst.T, numbers]).T)
+    return words.view(f"V{8 * words.shape[1]}").ravel()
 
 
 def read_snapshot(snapshot: bytes) -> tuple[ExampleFlow, list[float]]:

@@ -137,10 +137,11 @@ class Summary(msgspec.Struct, kw_only=True):
         return fallback
 
 
-def port_values(protocol_and_port: np.ndarray) -> list[bytes]:
-    return protocol_and_port.astype(">u8").view("V8").tolist()
+def port_words(protocol_and_port: np.ndarray) -> np.ndarray:
+    """A row for each port, whose bytes are its value in a tally."""
+    return protocol_and_port.astype(">u8").view(np.uint64)[:, None]
 
 
 def port_key(value: bytes) -> int:
-    """The protocol-and-port key in one of `port_values`."""
+    """The protocol-and-port key in a value of a tally of ports."""
     return int.from_bytes(value, "big")

@@ -10,6 +10,7 @@ import numpy as np
 from edgeids_models.features import name_text
 from edgeids_models.features.matrix import Features
 from edgeids_streams.records.domains import split_name
+from edgeids_streams.records.number_set import NumberSet
 
 WINDOW = 16  # How many of a conversation's latest connections are measured.
 CHECKPOINTS = (6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # A conversation is scored at these counts.
@@ -92,9 +93,8 @@ NAMES = (
 )
 
 
-def ports_in(*groups: str) -> np.ndarray:
-    """For each port number, whether it is in one of these groups."""
-    return np.isin(_GROUP_OF_PORT, [list(PORT_GROUPS).index(group) for group in groups])
+def ports_in(*groups: str) -> NumberSet:
+    return NumberSet(port for group in groups for port in PORT_GROUPS[group])
 
 
 def describe(latest: Connections, context: Context) -> Features:

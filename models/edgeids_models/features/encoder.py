@@ -57,9 +57,7 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
     def encode(self, features: Features) -> np.ndarray:
         """A row for each input, as floats, with NaN for an empty cell."""
         lows, slopes, logged, curved = self._plan
-        quantized = np.empty((len(self.scales) + sum(map(len, self.categories.values())), len(features)), np.float32)
-        numbers = quantized[: len(self.scales)]
-        numbers[:] = features.rows(self.names)
+        numbers = features.copy_of_rows(self.names).astype(np.float32, copy=False)
         numbers[logged] = signed_log(numbers[logged])
         for row in curved:
             knots = self.scales[row].knots
@@ -69,19 +67,21 @@ class Encoder(msgspec.Struct, frozen=True, dict=True):
             numbers *= slopes
         numbers += LOWEST
         np.rint(numbers.clip(LOWEST, HIGHEST, out=numbers), out=numbers)
-        at = len(self.scales)
-        quantized[at:] = LOWEST
-        for name, values in self.categories.items():
-            rows = dict(zip(values, range(at, at + len(values)), strict=True))
-            found = np.fromiter(map(rows.get, features.categoricals[name], repeat(-1)), np.intp, len(features))
-            quantized[found[found >= 0], np.flatnonzero(found >= 0)] = HIGHEST
-            at += len(values)
-        return quantized
+        categories = [_one_hot(features.categoricals[name], values) for name, values in self.categories.items()]
+        return np.concatenate([numbers, *categories]) if categories else numbers
 
     def fill(self, quantized: np.ndarray) -> None:
         """Fills empty cells in place, each with its input's median in training."""
         numbers = quantized[: len(self.scales)]
         np.copyto(numbers, np.array([scale.fill for scale in self.scales])[:, None], where=np.isnan(numbers))
+
+
+def _one_hot(cells: np.ndarray, values: tuple[str, ...]) -> np.ndarray:
+    rows = {value: row for row, value in enumerate(values)}
+    found = np.fromiter(map(rows.get, cells, repeat(-1)), np.intp, len(cells))
+    quantized = np.full((len(values), len(cells)), LOWEST, np.float32)
+    quantized[found[found >= 0], np.flatnonzero(found >= 0)] = HIGHEST
+    return quantized
 
 
 def signed_log(values: np.ndarray) -> np.ndarray:

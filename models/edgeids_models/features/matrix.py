@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -58,9 +59,10 @@ class Features:
         return self.values[self.names.index(name)]
 
     def rows(self, names: tuple[str, ...]) -> np.ndarray:
-        if names == self.names:
-            return self.values
-        return self.values[[self.names.index(name) for name in names]]
+        return self.values if names == self.names else self.copy_of_rows(names)
+
+    def copy_of_rows(self, names: tuple[str, ...]) -> np.ndarray:
+        return self.values[_places(names, self.names)]
 
     def take(self, which: np.ndarray | slice) -> "Features":
         categoricals = {name: column[which] for name, column in self.categoricals.items()}
@@ -78,6 +80,11 @@ class Features:
         for row, feature in zip(values, registry.FEATURES, strict=True):
             row[:] = feature.default if feature in missing else self[feature.name]
         return Features(registry.NAMES, values)
+
+
+@lru_cache(maxsize=32)
+def _places(wanted: tuple[str, ...], names: tuple[str, ...]) -> np.ndarray:
+    return np.array([names.index(name) for name in wanted], np.intp)
 
 
 def _as_float32(values: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from edgeids_models.features.registry import PORT_CODE, PORT_CODE_BITS
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, TCP, UDP, Flows, State
+from edgeids_streams.records.number_set import NumberSet
 
 PORT_GROUPS = {
     "port_dns": (53, 853),
@@ -53,7 +54,7 @@ def _private_prefixes() -> np.ndarray:
 _GROUP_OF_PORT = _group_of_each_port()
 _GROUP_NUMBERS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
 _PRIVATE = _private_prefixes()
-_SERVICE_PORTS = np.isin(np.arange(65536), [*range(1, FIRST_UNRESERVED_PORT), *REFLECTED_PORTS])
+_SERVICE_PORTS = NumberSet([*range(1, FIRST_UNRESERVED_PORT), *REFLECTED_PORTS])
 _NOTICES = np.array([np.isin(np.arange(256), types) for types in (ICMPV6_NOTICES, ICMP_NOTICES)])
 
 
@@ -106,7 +107,7 @@ def compute(flows: Flows, port: np.ndarray) -> dict[str, np.ndarray]:
         "unanswered": (flows.dst_packets == 0) & expects_answer,
         "refused": flows.state == State.REFUSED.value,
         "continued": flows.continued,
-        "from_service_port": _SERVICE_PORTS.take(flows.sport) & flows.has_ports,
+        "from_service_port": _SERVICE_PORTS.holds(flows.sport) & flows.has_ports,
         **dict(zip(PORT_GROUPS, _GROUP_OF_PORT.take(port) == _GROUP_NUMBERS, strict=True)),
         **{name: (port == first) | (port == second) for name, (first, second) in LOGIN_PORTS.items()},
         "port_ephemeral": port >= FIRST_EPHEMERAL_PORT,

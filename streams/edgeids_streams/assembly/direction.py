@@ -13,6 +13,7 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.exported import SYN, Records
 from edgeids_streams.records.flows import ICMP, TCP, UDP
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix
+from edgeids_streams.records.number_set import NumberSet
 
 ANSWER_SECONDS = 6  # How long after a broadcast or multicast its answers may come. SSDP allows 5 s.
 MAX_QUESTIONS = 4096
@@ -26,9 +27,9 @@ MAX_BARE_TCP_BYTES = 80  # Headers and options, with no data.
 # Each server's port, and its clients'.
 _DHCP_PORTS = {67: 68, 547: 546}
 # The UDP services that attackers reflect off: chargen, DNS, portmap, NTP, SNMP, CLDAP, SSDP, WS-Discovery, memcached.
-_AMPLIFIER_PORTS = (19, 53, 111, 123, 161, 389, 1900, 3702, 11211)
-_ICMP_ERRORS = (3, 4, 5, 11, 12)
-_ICMPV6_ERRORS_AND_ADVERTISEMENTS = (1, 2, 3, 4, 134, 136)
+_AMPLIFIER_PORTS = NumberSet([19, 53, 111, 123, 161, 389, 1900, 3702, 11211])
+_ICMP_ERRORS = NumberSet([3, 4, 5, 11, 12])
+_ICMPV6_ERRORS_AND_ADVERTISEMENTS = NumberSet([1, 2, 3, 4, 134, 136])
 _SECONDS_BITS = np.uint64(32)
 
 
@@ -64,7 +65,7 @@ class Direction:
 
         if (lone_udp := lone & udp).any():
             has_payload = records.src_bytes > UDP_HEADERS * records.src_packets  # A scanner's probes are empty.
-            amplified = lone_udp & np.isin(records.sport, _AMPLIFIER_PORTS) & (records.sport != records.dport)
+            amplified = lone_udp & _AMPLIFIER_PORTS.holds(records.sport) & (records.sport != records.dport)
             backwards = np.where(lone_udp, (backwards | amplified) & has_payload, backwards)
             dhcp_reply = lone_udp & _is_dhcp_reply(records)
             notice |= dhcp_reply & to_group
@@ -83,21 +84,20 @@ class Direction:
         is_large = records.src_bytes >= MIN_AMPLIFIED_BYTES * records.src_packets
         if one_direction:
             unasked &= tcp | is_large
-        # No client asks from a reserved port for a large answer, so one such reply is enough.
-        misdirected = udp & (records.dport < FIRST_UNRESERVED_PORT) & np.isin(records.sport, _AMPLIFIER_PORTS)
-        reflected = self._reflected(records, unasked) | unasked & is_large & misdirected
+        reflected = np.zeros(len(records), bool)
+        if unasked.any():
+            replies = records[unasked]
+            # No client asks from a reserved port for a large answer, so one such reply is enough.
+            misdirected = (replies.proto == UDP) & (replies.dport < FIRST_UNRESERVED_PORT)
+            misdirected &= _AMPLIFIER_PORTS.holds(replies.sport)
+            reflected[unasked] = self._is_one_of_many(replies) | is_large[unasked] & misdirected
         return Oriented(records.swapped(backwards & ~reflected), notice, reflected)
 
-    def _reflected(self, records: Records, unasked: np.ndarray) -> np.ndarray:
-        """The unasked replies that go to a host to which enough others have just replied."""
-        found = np.zeros(len(records), bool)
-        rows = np.flatnonzero(unasked)
-        if not len(rows):
-            return found
-        victim = address_key("", records.dst[rows])
-        start = records.start[rows]
-
-        pairs = BatchUpdate(self._reflectors, mix(victim, address_key("", records.src[rows])))
+    def _is_one_of_many(self, replies: Records) -> np.ndarray:
+        """Whether each unasked reply goes to a host to which enough others have just replied."""
+        victim = address_key("", replies.dst)
+        start = replies.start
+        pairs = BatchUpdate(self._reflectors, mix(victim, address_key("", replies.src)))
         new_source = pairs.unsort(_after_pause(pairs, pairs.sort(start)))
         victims = BatchUpdate(self._victims, victim)
         restart = _after_pause(victims, victims.sort(start))
@@ -105,8 +105,7 @@ class Direction:
         # The count must also come quickly: a few regular stragglers would reach it in the end.
         began = victims.held("began", victims.sort(start), restart)
         quick = sources >= np.abs(victims.sort(start) - began)
-        found[rows] = victims.unsort((sources >= REFLECTION_SOURCES) & quick)
-        return found
+        return victims.unsort((sources >= REFLECTION_SOURCES) & quick)
 
 
 def _after_pause(update: BatchUpdate, start: np.ndarray) -> np.ndarray:
@@ -119,11 +118,8 @@ def _is_dhcp_reply(records: Records) -> np.ndarray:
 
 
 def _is_icmp_notice(records: Records) -> np.ndarray:
-    return np.where(
-        records.proto == ICMP,
-        np.isin(records.sport, _ICMP_ERRORS),
-        np.isin(records.sport, _ICMPV6_ERRORS_AND_ADVERTISEMENTS),
-    )
+    in_v4 = records.proto == ICMP
+    return in_v4 & _ICMP_ERRORS.holds(records.sport) | ~in_v4 & _ICMPV6_ERRORS_AND_ADVERTISEMENTS.holds(records.sport)
 
 
 class _GroupQuestions:
@@ -136,7 +132,7 @@ class _GroupQuestions:
     def add(self, records: Records, questions: np.ndarray) -> None:
         rows = np.flatnonzero(questions)
         if len(rows):
-            keys = _socket_and_second(records.src[rows], records.sport[rows], records.start[rows])
+            keys = _socket_and_second(records.src.take(rows, axis=0), records.sport[rows], records.start[rows])
             self._keys = np.concatenate([self._keys[-MAX_QUESTIONS:], keys])
             self._ends = np.concatenate([self._ends[-MAX_QUESTIONS:], records.end[rows]])
 
@@ -147,7 +143,7 @@ class _GroupQuestions:
             return found
         start = records.start[rows]
         # One second more allows for exporters that round their times.
-        keys = _socket_and_second(records.dst[rows], records.dport[rows], start + 1)
+        keys = _socket_and_second(records.dst.take(rows, axis=0), records.dport[rows], start + 1)
         order = self._keys.argsort()
         latest = order[np.maximum(self._keys[order].searchsorted(keys, side="right") - 1, 0)]
         same_socket = self._keys[latest] >> _SECONDS_BITS == keys >> _SECONDS_BITS

@@ -3,17 +3,16 @@
 import numpy as np
 
 from edgeids_streams.records.exported import ACK, FIN, PSH, RST, SYN, Records
-from edgeids_streams.records.flows import ICMP, TCP
+from edgeids_streams.records.flows import ICMP, ICMPV6, TCP
+from edgeids_streams.records.number_set import NumberSet
 
 FIRST_EPHEMERAL_PORT = 32768
-ICMP_REPLY_TYPES = (0, 14, 18)  # Echo, timestamp and address mask.
+ICMP_REPLY_TYPES = NumberSet([0, 14, 18])  # Echo, timestamp and address mask.
 ICMPV6_ECHO_REPLY = 129
 
 # Services above the reserved ports whose replies are common on small networks.
 _HIGH_SERVICES = (1194, 1812, 1883, 1900, 3478, 3702, 4500, 5060, 5353, 5355, 5683, 5684, 8080, 8883, 11211)
-_IS_SERVICE = np.arange(65536) < 1024
-_IS_SERVICE[[*_HIGH_SERVICES]] = True
-_IS_SERVICE[0] = False  # Fragments have no ports.
+_SERVICE_PORTS = NumberSet([*range(1, 1024), *_HIGH_SERVICES])  # Port 0 is a fragment's, which has none.
 _HANDSHAKE_FLAGS = SYN | ACK | FIN | RST | PSH
 
 
@@ -28,10 +27,8 @@ def source_began(records: Records) -> np.ndarray:
 
 
 def is_icmp_reply(records: Records) -> np.ndarray:
-    reply_type = np.where(
-        records.proto == ICMP, np.isin(records.sport, ICMP_REPLY_TYPES), records.sport == ICMPV6_ECHO_REPLY
-    )
-    return records.is_icmp & reply_type
+    in_v4 = (records.proto == ICMP) & ICMP_REPLY_TYPES.holds(records.sport)
+    return np.asarray(in_v4 | (records.proto == ICMPV6) & (records.sport == ICMPV6_ECHO_REPLY))
 
 
 def _began_by_flags(flags: np.ndarray) -> np.ndarray:
@@ -42,7 +39,7 @@ def _began_by_flags(flags: np.ndarray) -> np.ndarray:
 
 
 def _began_by_ports(records: Records) -> np.ndarray:
-    by_service = _IS_SERVICE[records.dport].view(np.int8) - _IS_SERVICE[records.sport].view(np.int8)
+    by_service = _SERVICE_PORTS.holds(records.dport).view(np.int8) - _SERVICE_PORTS.holds(records.sport).view(np.int8)
     from_ephemeral = records.sport >= FIRST_EPHEMERAL_PORT
     to_ephemeral = records.dport >= FIRST_EPHEMERAL_PORT
     by_range = from_ephemeral.view(np.int8) - to_ephemeral.view(np.int8)

@@ -41,7 +41,7 @@ class UnseenReplies:
             lone = records[rows]
             lone = lone[np.where(lone.flags > SYN, _has_handshake_and_data(lone), _has_payload(lone))]
             period = (lone.start.clip(0) // REPEAT_SECONDS).astype(np.uint64)
-            one_sided = len(np.unique(mix(address_key("", lone.src) + address_key("", lone.dst), period)))
+            one_sided = len(set(mix(address_key("", lone.src) + address_key("", lone.dst), period).tolist()))
         kept = 0.5 ** ((one_sided + two_sided) / HALF_LIFE)
         self._one_sided = self._one_sided * kept + one_sided
         self._two_sided = self._two_sided * kept + two_sided

@@ -91,7 +91,7 @@ class FairTable(HashTable):
                 return rows
             # A source keeps four keys that came again for each that came once.
             cost = np.where(repeated[rows], rank[rows] // 4, rank[rows]).astype(np.uint64)
-            order = (cost << _AGE_BITS | age[rows]).argsort(kind="stable")
+            order = stable_order(cost << _AGE_BITS | age[rows])
             return rows[order[_equal_turns(gateway[rows[order]])[:room]]]
 
         kept = np.zeros(len(self), bool)
@@ -164,7 +164,8 @@ def _rank_for_owner(owner: np.ndarray, repeated: np.ndarray, age: np.ndarray) ->
     """0 for an owner's latest key, 1 for the one before, and so on. Repeated keys are ranked apart."""
     group = owner.astype(np.uint64) << np.uint64(1) | repeated
     latest_first = np.arange(len(owner), dtype=np.uint64)[::-1] * np.uint64(255) // np.uint64(len(owner))
-    order = ((group << _AGE_BITS | age) << np.uint64(8) | latest_first).argsort(kind="stable")
+    order = stable_order(age << np.uint64(8) | latest_first)
+    order = order.take(stable_order(group.take(order)))
     rank = np.empty(len(owner), np.int32)
     rank[order] = _positions_in_runs(group.take(order))
     return rank
@@ -174,5 +175,5 @@ def _equal_turns(gateway: np.ndarray) -> np.ndarray:
     """An order in which the gateways take turns, and each one's rows stay in order."""
     if not gateway.any():
         return np.arange(len(gateway))
-    order = stable_order(gateway.astype(np.uint64) << np.uint64(32))
-    return order[_positions_in_runs(gateway[order]).argsort(kind="stable")]
+    order = stable_order(gateway)
+    return order[stable_order(_positions_in_runs(gateway[order]))]

@@ -10,19 +10,22 @@ from typing import Any, Final
 import numpy as np
 
 from edgeids_streams.records.key_index import MISSING, KeyIndex
-from edgeids_streams.runtime.allocator import mapped_zeros
+from edgeids_streams.runtime.allocator import mapped_zeros, may_reuse
 
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _MIN_CAPACITY = 256
+_MIN_PACKED_ROWS = 256
 _UNCHECKED: Final = "clip"  # The fastest mode of `take`, for indexes that are known to be in range.
 
 
 def mix(key: np.ndarray | np.uint64, *values: np.ndarray) -> np.ndarray:
     """Folds columns of unsigned integers into a 64-bit hash. Hashes are stored, so this never changes."""
     for value in values:
-        key = (value ^ key) * _MULTIPLIER
-        key = (key ^ (key >> _HALF)) * _MULTIPLIER
+        key = value ^ key
+        key *= _MULTIPLIER
+        key ^= key >> _HALF
+        key *= _MULTIPLIER
     return np.asarray(key)
 
 
@@ -31,13 +34,21 @@ def address_key(salt: str, addresses: np.ndarray) -> np.ndarray:
 
 
 def stable_order(keys: np.ndarray) -> np.ndarray:
-    """The order of a stable sort, found several times faster where the keys are hashes."""
-    row_bits = np.uint64(len(keys).bit_length())
-    packed = np.sort(keys >> row_bits << row_bits | np.arange(len(keys), dtype=np.uint64))
-    order = (packed & (np.uint64(1) << row_bits) - np.uint64(1)).astype(np.intp)
-    ordered = keys.take(order)
-    if (ordered[1:] < ordered[:-1]).any():  # Two keys differ only in the bits that the row numbers replaced.
+    """The order of a stable sort of hashes, or of small numbers that are not negative. It is several times faster."""
+    if len(keys) < _MIN_PACKED_ROWS:
         return keys.argsort(kind="stable")
+    row_bits = len(keys).bit_length()
+    lost_bits = max(int(keys.max()).bit_length() + row_bits - 64, 0)
+    packed = keys.astype(np.uint64, copy=False) >> np.uint64(lost_bits)
+    packed <<= np.uint64(row_bits)
+    packed |= np.arange(len(keys), dtype=np.uint64)
+    packed.sort()
+    packed &= np.uint64((1 << row_bits) - 1)
+    order = packed.view(np.int64).astype(np.intp, copy=False)
+    if lost_bits:
+        ordered = keys.take(order, mode=_UNCHECKED)
+        if (ordered[1:] < ordered[:-1]).any():  # Two keys differ only in the bits that made room for the row numbers.
+            return order.take(ordered.argsort(kind="stable"))
     return order
 
 
@@ -87,11 +98,15 @@ class HashTable:
 
     def keep(self, rows: np.ndarray, capacity: int) -> None:
         """Drops all other rows, and renumbers these."""
-        self._index = KeyIndex(self.keys.take(rows), capacity)
-        for name, old in self._columns.items():
-            new = mapped_zeros((capacity, *old.shape[1:]), old.dtype)
-            old.take(rows, axis=0, out=new[: len(rows)], mode=_UNCHECKED)
-            self._columns[name] = new
+        count_before = len(self)
+        self._index.refill(self.keys.take(rows), capacity)
+        for name, column in self._columns.items():
+            kept = column.take(rows, axis=0, mode=_UNCHECKED)
+            if may_reuse(column, capacity):
+                column[len(rows) : count_before] = 0
+            else:
+                column = self._columns[name] = mapped_zeros((capacity, *column.shape[1:]), column.dtype)
+            column[: len(rows)] = kept
 
     def save(self) -> dict[str, np.ndarray]:
         return {"key": self.keys} | {name: self[name] for name in self._columns}

@@ -5,7 +5,7 @@ from itertools import count
 
 import numpy as np
 
-from edgeids_streams.runtime.allocator import mapped_zeros
+from edgeids_streams.runtime.allocator import mapped_zeros, may_reuse
 
 MISSING = -1
 _MIN_SLOTS_PER_KEY = 2
@@ -15,16 +15,23 @@ class KeyIndex:
     """An open-addressing hash table with quadratic probing. Each probe is made for all pending keys at once."""
 
     def __init__(self, keys: np.ndarray, capacity: int) -> None:
-        """`keys` are distinct, and get the first numbers."""
+        self._keys = np.empty(0, np.uint64)
+        self._slots = np.empty(0, np.int32)
+        # It is secret, so that nobody can choose addresses that all probe the same slots. No result depends on it.
+        self._multiplier = np.uint64(secrets.randbits(64) | 1)
+        self.refill(keys, capacity)
+
+    def refill(self, keys: np.ndarray, capacity: int) -> None:
+        """Forgets all others. `keys` are distinct, and get the first numbers."""
         bits = (_MIN_SLOTS_PER_KEY * capacity - 1).bit_length()
         self.capacity = capacity
         self._count = 0
-        self._keys = mapped_zeros((capacity,), np.uint64)
-        self._slots = mapped_zeros((1 << bits,), np.int32)
+        if not may_reuse(self._keys, capacity):
+            self._keys = mapped_zeros((capacity,), np.uint64)
+        if len(self._slots) != 1 << bits:
+            self._slots = mapped_zeros((1 << bits,), np.int32)
         self._slots.fill(MISSING)
         self._shift = np.uint64(64 - bits)
-        # It is secret, so that nobody can choose addresses that all probe the same slots. No result depends on it.
-        self._multiplier = np.uint64(secrets.randbits(64) | 1)
         self.add(keys)
 
     def __len__(self) -> int:

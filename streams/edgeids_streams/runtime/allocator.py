@@ -28,3 +28,8 @@ def mapped_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     if size < _MIN_MAPPED_BYTES:
         return np.zeros(shape, dtype)
     return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), dtype).reshape(shape)
+
+
+def may_reuse(column: np.ndarray, rows: int) -> bool:
+    """Whether a column is about the right size for so many rows. To fault in new pages costs more than to copy."""
+    return rows <= len(column) <= 2 * rows
