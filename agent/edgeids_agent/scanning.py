@@ -56,9 +56,12 @@ class Scan:
             raise UserError(self.problems.conditions[NO_FLOWS])
 
     def _all_events(self, batches: Iterable[AnyBatch]) -> Iterator[Event]:
-        for batch in batches:
-            result = self.pipeline.process(batch)
-            self.on_result(result)
-            yield from result.events
-            yield from self.pipeline.tick()
+        for events in map(self._process, batches):
+            yield from events
         yield from self.pipeline.finish()
+
+    def _process(self, batch: AnyBatch) -> list[Event]:
+        """The batch's features are freed before the next batch is read."""
+        result = self.pipeline.process(batch)
+        self.on_result(result)
+        return result.events + self.pipeline.tick()

@@ -58,10 +58,14 @@ class Windows:
 
     def update_many(self, arrivals: Sequence[Arrival]) -> Windowed:
         """The same as one update after another, at the fixed cost of one."""
+        windowed = self._pass_through_tables(arrivals)
+        self._trim()  # Only now, when the pass has freed its arrays.
+        return windowed
+
+    def _pass_through_tables(self, arrivals: Sequence[Arrival]) -> Windowed:
         endpoints, gateway_times = zip(*map(self._place, arrivals), strict=True)
         flows = Flows.join([arrival.flows for arrival in arrivals])
         done = WindowPass(self.tables, flows, Endpoints(*map(np.concatenate, zip(*endpoints, strict=True))))
-        self._trim()
         return Windowed(done.features, np.concatenate(gateway_times), done.began["pair"], done.began["sweep"])
 
     def era(self, source_keys: np.ndarray) -> np.ndarray:

@@ -125,21 +125,25 @@ class _Merger:
 
 def _in_batches(pieces: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
     """BATCH_ROWS rows at a time."""
-    rest: list[np.ndarray] = []
+    parts: list[np.ndarray] = []
     missing = BATCH_ROWS
     for piece in pieces:
-        first = 0
-        while len(piece) - first >= missing:
-            part = piece[first : first + missing]
-            yield np.concatenate([*rest, part]) if rest else part
-            first += missing
-            rest = []
+        while len(piece) >= missing:
+            parts.append(piece[:missing])
+            piece = piece[missing:]
             missing = BATCH_ROWS
-        if first < len(piece):
-            rest.append(piece[first:])
-            missing -= len(piece) - first
-    if rest:
-        yield np.concatenate(rest)
+            yield _take_joined(parts)
+        parts.append(piece)
+        missing -= len(piece)
+    if missing < BATCH_ROWS:
+        yield _take_joined(parts)
+
+
+def _take_joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Empties the list, so that the parts are freed while the batch is in use."""
+    joined = np.concatenate(parts)
+    parts.clear()
+    return joined
 
 
 def _interleaved(batches: Iterable[Flows], names: Sorter, codec: NameRows) -> Iterator[Flows | Names]:

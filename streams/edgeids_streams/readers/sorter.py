@@ -12,6 +12,7 @@ from edgeids_streams.runtime.errors import UserError
 BLOCK_ROWS = 512  # The merge holds at most about one block of each run.
 MIN_RUN_ROWS = 1 << 14
 MAX_RUN_ROWS = 1 << 18
+MIN_MERGED_ROWS = 1 << 12
 RUN_GROWTH = 128  # A run may hold one row in so many of all so far, so that runs stay few.
 MAX_TIED_ROWS = 1 << 18  # Beyond so many rows with the very same time, their order is the input's.
 
@@ -71,10 +72,9 @@ class Sorter:
         with self._spill:
             while start < len(blocks):
                 # Reading as much again as is waiting keeps the work linear.
-                wanted = max(MIN_RUN_ROWS, *(len(pool.rows) for pool in waiting), 0)
+                wanted = max(MIN_MERGED_ROWS, *(len(pool.rows) for pool in waiting), 0)
                 stop = min(int(rows_through.searchsorted(rows_through[start] + wanted)) + 1, len(blocks))
-                pool = _joined([*waiting, self._read(blocks[start:stop])])
-                ready, later = self._split(pool, limits[stop])
+                ready, later = self._split(_joined([*waiting, self._read(blocks[start:stop])]), limits[stop])
                 waiting = [later] if len(later.rows) else []
                 start = stop
                 if len(ready):
