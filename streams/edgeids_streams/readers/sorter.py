@@ -1,8 +1,10 @@
 """An external sort by time: sorted runs go to a temporary file in blocks, and come back by their first times."""
 
+import math
 import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -13,7 +15,7 @@ BLOCK_ROWS = 512  # The merge holds at most about one block of each run.
 MIN_RUN_ROWS = 1 << 14
 MAX_RUN_ROWS = 1 << 18
 MIN_MERGED_ROWS = 1 << 12
-RUN_GROWTH = 128  # A run may hold one row in so many of all so far, so that runs stay few.
+RUN_GROWTH = 128  # A run may hold one row for so many that came late, so that runs which overlap stay few.
 MAX_TIED_ROWS = 1 << 18  # Beyond so many rows with the very same time, their order is the input's.
 
 
@@ -43,6 +45,8 @@ class Sorter:
         self._run: list[np.ndarray] = []
         self._run_rows = 0
         self._file_number = 0
+        self._latest = -math.inf
+        self._late_rows = 0  # Those from before the end of an earlier run.
         self._spill = tempfile.SpooledTemporaryFile(max_size=2 << 20)  # noqa: SIM115 (`sorted` closes it)
         self._first_times = array("d")
         self._blocks = array("q")  # Four numbers for each: its offset, its size, its rows and its file's number.
@@ -56,7 +60,7 @@ class Sorter:
         self._run.append(rows)
         self._run_rows += len(rows)
         self.count += len(rows)
-        if self._run_rows >= min(max(self.count // RUN_GROWTH, MIN_RUN_ROWS), MAX_RUN_ROWS):
+        if self._run_rows >= min(max(self._late_rows // RUN_GROWTH, MIN_RUN_ROWS), MAX_RUN_ROWS):
             self._end_run()
 
     def sorted(self) -> Iterator[np.ndarray]:
@@ -91,9 +95,14 @@ class Sorter:
             order = times.argsort(kind="stable")
             rows = rows.take(order)
             times = times.take(order)
+        late = int(times.searchsorted(self._latest))
+        self._late_rows += late
+        self._latest = max(self._latest, times[-1])
+        # Late rows have blocks of their own, or one stale record would keep its whole block waiting in memory.
+        bounds = [*range(0, late, BLOCK_ROWS), *range(late, len(rows), BLOCK_ROWS), len(rows)]
         try:
-            for first in range(0, len(rows), BLOCK_ROWS):
-                block = rows[first : first + BLOCK_ROWS]
+            for first, stop in pairwise(bounds):
+                block = rows[first:stop]
                 offset = self._spill.tell()
                 self._blocks.extend(
                     [offset, self._spill.write(self._codec.encode(block)), len(block), self._file_number]
