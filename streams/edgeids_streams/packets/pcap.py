@@ -22,6 +22,8 @@ _PCAP_VARIANTS = {
     for magic, unit, header_size in [(0xA1B2C3D4, 1e-6, 16), (0xA1B23C4D, 1e-9, 16), (0xA1B2CD34, 1e-6, 24)]
 }
 _PCAP_HEADER_SIZE = 24
+# In a frame's header: the top byte of the seconds, and the upper halves of the two sizes.
+_STEADY_BYTES = {"<": (3, 10, 11, 14, 15), ">": (0, 8, 9, 12, 13)}
 MAGIC_NUMBERS = (*_PCAP_VARIANTS, PCAPNG_MAGIC)
 
 
@@ -73,13 +75,12 @@ class _Pcap:
     def __init__(self, header: bytes) -> None:
         order, self._time_unit, self._header_size = _PCAP_VARIANTS[header[:4]]
         self._link_type = struct.unpack_from(f"{order}I", header, 20)[0] & 0xFFFF  # The rest describes checksums.
-        upper_seconds = slice(2, 4) if order == "<" else slice(0, 2)
         self._chain = RecordChain(
             byte_order=order,
             header_size=self._header_size,
             size_offset=8,
             extra_size=self._header_size,
-            stamp=upper_seconds,
+            steady_bytes=_STEADY_BYTES[order],
         )
         self._header = np.dtype([(name, f"{order}u4") for name in ("seconds", "fraction", "captured", "original")])
 

@@ -22,6 +22,8 @@ _MIN_BLOCK_SIZE = 12
 _PACKET_DATA_OFFSET = 28
 _REWRITE = "rewrite it with `editcap -F pcap`"
 _BYTE_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
+# In a packet's block: the type, the upper halves of the length and the interface, and the top byte of the time.
+_STEADY_BYTES = {"<": (0, 1, 2, 3, 6, 7, 10, 11, 15), ">": (3, 4, 5, 8, 9, 12)}
 _TIME_RESOLUTION_OPTION = 9
 _TIME_OFFSET_OPTION = 14
 _FIRST_EARLY_TIME = 1_000_000_000  # In 2001.
@@ -42,9 +44,12 @@ class Pcapng:
         if self._byte_order_mark not in _BYTE_ORDERS:
             raise DamagedCapture("its header has no byte-order mark")
         self._order = _BYTE_ORDERS[self._byte_order_mark]
-        upper_time = slice(12, 16)
         self._chain = RecordChain(
-            byte_order=self._order, header_size=_MIN_BLOCK_SIZE, size_offset=4, extra_size=0, stamp=upper_time
+            byte_order=self._order,
+            header_size=_MIN_BLOCK_SIZE,
+            size_offset=4,
+            extra_size=0,
+            steady_bytes=_STEADY_BYTES[self._order],
         )
         fields = ("type", "length", "interface", "time_high", "time_low", "captured", "original")
         self._header = np.dtype([(name, f"{self._order}u4") for name in fields])
@@ -76,7 +81,7 @@ class Pcapng:
             section_start[row] = self._section_start
         rows = np.flatnonzero(is_packet[:count])
         interface = np.maximum.accumulate(section_start)[rows] + headers["interface"][rows]
-        frames = self._frames(offsets[rows], headers[rows], interface) if len(rows) else None
+        frames = self._frames(offsets[rows], headers.take(rows), interface) if len(rows) else None
         return frames, int(offsets[count - 1] + length[count - 1])
 
     def _read_other_block(self, block_type: int, body: bytes) -> None:

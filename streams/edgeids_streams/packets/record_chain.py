@@ -1,11 +1,12 @@
 """Finds where the records of a capture file begin, when each gives only its own size.
 
 Stepping from one to the next in Python would be the slowest part of reading a capture. So the buffer is cut into
-lanes, the first record of each is guessed from its timestamp, and numpy steps through all lanes at once. A lane counts
+lanes, the first record of each is guessed from its header, and numpy steps through all lanes at once. A lane counts
 only if the true chain arrives exactly at its guess; any other is stepped through in Python. A wrong guess therefore
 costs time, and changes no result.
 """
 
+import re
 import struct
 from dataclasses import dataclass
 
@@ -13,10 +14,10 @@ import numpy as np
 
 from edgeids_streams.packets.frames import Buffer
 
-LANES = 256
-MAX_LANE_STEPS = 400
+LANES = 128
+MAX_LANE_STEPS = 800
 STEPS_BETWEEN_CHECKS = 8
-MIN_ACTIVE_LANES = 32  # Python finishes fewer than these sooner than numpy would.
+MIN_ACTIVE_LANES = 16  # Python finishes fewer than these sooner than numpy would.
 MIN_BYTES_FOR_LANES = 1 << 16
 
 
@@ -24,14 +25,14 @@ MIN_BYTES_FOR_LANES = 1 << 16
 class RecordChain:
     """A record has a 32-bit number at `size_offset`, and takes that many bytes and `extra_size` more.
 
-    Records that are close in time have the same bytes at `stamp`.
+    Records that are close in time have the same bytes at the positions in `steady_bytes`, which ascend.
     """
 
     byte_order: str
     header_size: int
     size_offset: int
     extra_size: int
-    stamp: slice
+    steady_bytes: tuple[int, ...]
 
     def offsets(self, buffer: Buffer, position: int, end: int) -> np.ndarray:
         """Where each record begins, from the one at `position` to the last whose header lies before `end`."""
@@ -58,11 +59,17 @@ class RecordChain:
         return np.sort(np.concatenate([found, np.array(stepped, np.intp)]), kind="stable")
 
     def _guess_starts(self, buffer: Buffer, position: int, stop: int) -> list[int]:
-        stamp = buffer.data[position + self.stamp.start : position + self.stamp.stop]
+        """The first place in each lane that looks like the record at `position`."""
+        first = self.steady_bytes[0]
+        pattern = b"".join(
+            b"\\x%02x" % buffer.data[position + offset] if offset in self.steady_bytes else b"."
+            for offset in range(first, self.steady_bytes[-1] + 1)
+        )
+        search = re.compile(pattern, re.DOTALL).search
         width = (stop - position) // LANES
-        lanes = range(position + width + self.stamp.start, stop - width, width)
-        found = [buffer.data.find(stamp, lane, lane + width) for lane in lanes]
-        return [position, *(offset - self.stamp.start for offset in found if offset >= 0)]
+        lanes = range(position + width + first, stop - width, width)
+        matches = [search(buffer.data, lane, lane + width) for lane in lanes]
+        return [position, *(match.start() - first for match in matches if match)]
 
     def _step_lanes(self, buffer: Buffer, positions: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """A row for each lane, with its records and then its stop, and the position after each lane's last record."""

@@ -6,7 +6,7 @@ import pytest
 from edgeids_streams.packets.frames import PADDING, Buffer
 from edgeids_streams.packets.record_chain import RecordChain
 
-CHAIN = RecordChain(byte_order="<", header_size=8, size_offset=4, extra_size=8, stamp=slice(0, 4))
+CHAIN = RecordChain(byte_order="<", header_size=8, size_offset=4, extra_size=8, steady_bytes=(0, 1, 3))
 
 
 @pytest.mark.parametrize("sizes", [[0], [0, 60, 1400], [1400, 60000]], ids=str)
@@ -24,5 +24,5 @@ def test_every_record_is_found_though_payloads_look_like_records(sizes, decoys):
 
 
 def test_a_size_of_zero_ends_the_chain():
-    chain = RecordChain(byte_order="<", header_size=8, size_offset=4, extra_size=0, stamp=slice(0, 4))
+    chain = RecordChain(byte_order="<", header_size=8, size_offset=4, extra_size=0, steady_bytes=(0, 1, 3))
     assert set(chain.offsets(Buffer(bytes(1 << 20) + PADDING), 0, 1 << 20).tolist()) == {0}
