@@ -73,11 +73,15 @@ class _Clock:
 
     def advance(self, times: np.ndarray) -> np.ndarray:
         steps = np.diff(times, prepend=self._last_time)
-        offsets = self._offset + np.where(steps < -IDLE_TIMEOUT, 2 * IDLE_TIMEOUT - steps, 0).cumsum()
-        ticks = np.maximum(np.maximum.accumulate(times + offsets), self.now)
+        if steps.min() >= 0:  # As in nearly every batch.
+            ticks = times + self._offset
+        else:
+            offsets = self._offset + np.where(steps < -IDLE_TIMEOUT, 2 * IDLE_TIMEOUT - steps, 0).cumsum()
+            self._offset = float(offsets[-1])
+            ticks = np.maximum.accumulate(times + offsets)
+        ticks = np.maximum(ticks, self.now)
         self.now = float(ticks[-1])
         self._last_time = float(times[-1])
-        self._offset = float(offsets[-1])
         return ticks
 
 

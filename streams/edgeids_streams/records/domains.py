@@ -41,7 +41,8 @@ def _suffix_list(group: str) -> "PublicSuffixList":
     """Parsing the whole list takes a tenth of a short scan's time, and a site uses few top-level domains."""
     from publicsuffixlist import PublicSuffixList
 
-    return PublicSuffixList(_rules_by_group()[group], accept_unknown=False)
+    rules = _rules_by_group()[group]
+    return PublicSuffixList(rules, accept_unknown=False, accept_encoded_idn=not rules.isascii())
 
 
 @lru_cache(maxsize=4096)
