@@ -7,7 +7,8 @@ import struct
 from typing import NamedTuple
 
 from edgeids_streams.packets.links import ARP, IPV4, IPV6
-from edgeids_streams.packets.names.reader import DHCP_CLIENT_PORT, DHCP_SERVER_PORT, DNS_PORT, MAX_MESSAGE_BYTES
+from edgeids_streams.packets.names.payloads import MAX_MESSAGE_BYTES
+from edgeids_streams.packets.names.reader import DHCP_CLIENT_PORT, DHCP_SERVER_PORT, DNS_PORT
 from edgeids_streams.packets.names.server_names import CLIENT_HELLO, HTTP_METHODS, TLS_HANDSHAKE
 from edgeids_streams.records.flows import ICMPV6, TCP, UDP
 

@@ -10,6 +10,7 @@ from edgeids_streams.packets.headers import Packets
 from edgeids_streams.records import addresses
 
 MAX_MESSAGE_BYTES = 8192
+MAX_UNFINISHED = 256  # Messages of each kind that wait for their next TCP segment.
 
 StreamPosition = tuple[bytes, int, int]  # The sender's address and port, and a sequence number.
 

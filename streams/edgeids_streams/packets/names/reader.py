@@ -9,11 +9,12 @@ from cachetools import FIFOCache
 from edgeids_streams.packets.decoder import ArpFrames
 from edgeids_streams.packets.frames import Buffer
 from edgeids_streams.packets.headers import Packets
+from edgeids_streams.packets.names.client_messages import ClientMessages, begins_message
 from edgeids_streams.packets.names.dns_messages import read_messages
 from edgeids_streams.packets.names.identity import ArpReader, DhcpReader, FrameClaims
 from edgeids_streams.packets.names.lookups import LookupTracker
 from edgeids_streams.packets.names.payloads import (
-    MAX_MESSAGE_BYTES,
+    MAX_UNFINISHED,
     Spans,
     StreamPosition,
     payload_spans,
@@ -21,28 +22,17 @@ from edgeids_streams.packets.names.payloads import (
     position_after,
     stream_positions,
 )
-from edgeids_streams.packets.names.server_names import (
-    CLIENT_HELLO,
-    HTTP_METHODS,
-    TLS_HANDSHAKE,
-    Incomplete,
-    server_name,
-)
-from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import TCP, UDP
 from edgeids_streams.records.hash_table import address_key
-from edgeids_streams.records.names import Names, ServerName
+from edgeids_streams.records.names import Names
 
 DNS_PORT = 53
 DHCP_SERVER_PORT = 67
 DHCP_CLIENT_PORT = 68
-MAX_UNFINISHED = 256  # Messages of each kind that wait for their next TCP segment.
-MAX_SEGMENTS = 8
 MAX_RATE = 5000  # Packets a second, of each of DNS, DHCP and server names.
 MAX_CLIENT_RATE = 1000
 MIN_ALLOWANCE = 200  # Packets of one batch that are read however close together they came.
 
-_HTTP_METHOD_WORDS = [int.from_bytes(method) for method in HTTP_METHODS]
 _SIZE_PREFIX = 2  # Over TCP, each DNS message follows its size.
 
 
@@ -56,9 +46,9 @@ class NameReader:
         self._dhcp = DhcpReader()
         self._arp = ArpReader()
         self._frames = FrameClaims()
-        # What has come of each message so far, by the position of its next byte.
+        self._client_messages = ClientMessages()
+        # What has come of the size of each DNS message over TCP, by the position of its next byte.
         self._unfinished_dns: FIFOCache[StreamPosition, bytes] = FIFOCache(MAX_UNFINISHED)
-        self._unfinished_names: FIFOCache[StreamPosition, bytes] = FIFOCache(MAX_UNFINISHED)
 
     def read(self, buffer: Buffer, packets: Packets, arp: ArpFrames) -> Names:
         """All but the look-ups, which `lookups` gives once they are complete."""
@@ -79,7 +69,10 @@ class NameReader:
         if len(rows):
             self._lookups.add(packets, read_messages(buffer, self._dns_spans(buffer, packets, rows)))
 
-        names.server_names = self._server_names(buffer, packets, np.flatnonzero(is_tcp & ~is_dns))
+        rows = np.flatnonzero(is_tcp & ~is_dns)
+        is_first = begins_message(buffer, packets.payload.take(rows))
+        first_rows = self._within_limits(packets, rows[is_first])
+        names.server_names = self._client_messages.server_names(buffer, packets, first_rows, rows[~is_first])
         return names
 
     def lookups(self, now: float) -> Names:
@@ -121,54 +114,3 @@ class NameReader:
                 yield row, offset + start, offset + min(position, len(stream))
             if position < len(stream):  # Some programs send the size by itself.
                 self._unfinished_dns[position_after(packets, row)] = stream[position:]
-
-    def _server_names(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> list[ServerName]:
-        """`rows` are TCP segments with a payload."""
-        begins_message = _begins_message(buffer, packets.payload.take(rows))
-        first_rows = self._within_limits(packets, rows[begins_message])
-        found = self._read_streams(packets, first_rows, payloads(buffer, packets, first_rows))
-        unread = rows[~begins_message]
-        for _ in range(MAX_SEGMENTS if self._unfinished_names else 0):
-            awaited = np.array([sequence for _, _, sequence in self._unfinished_names], np.uint32)
-            continues = np.isin(packets.sequence.take(unread), awaited)
-            if not continues.any():
-                break
-            later_rows = unread[continues]
-            unread = unread[~continues]
-            found += self._read_streams(packets, later_rows, self._continued_streams(buffer, packets, later_rows))
-        return sorted(found, key=attrgetter("time"))
-
-    def _continued_streams(self, buffer: Buffer, packets: Packets, rows: np.ndarray) -> Iterator[bytes]:
-        """Each segment with what came before it. Empty for one that continues no message."""
-        for position, payload in zip(stream_positions(packets, rows), payloads(buffer, packets, rows), strict=True):
-            earlier = self._unfinished_names.pop(position, None)
-            yield earlier + payload if earlier else b""
-
-    def _read_streams(self, packets: Packets, rows: np.ndarray, streams: Iterator[bytes]) -> list[ServerName]:
-        columns = zip(
-            rows.tolist(),
-            streams,
-            packets.time.take(rows).tolist(),
-            addresses.packed(packets.src.take(rows, axis=0)),
-            addresses.packed(packets.dst.take(rows, axis=0)),
-            packets.dport.take(rows).tolist(),
-            strict=True,
-        )
-        found = []
-        for row, stream, time, client, server, port in columns:
-            if not stream:
-                continue
-            try:
-                found.append(ServerName(time=time, client=client, server=server, port=port, name=server_name(stream)))
-            except Incomplete:
-                if len(stream) < MAX_MESSAGE_BYTES:
-                    self._unfinished_names[position_after(packets, row)] = stream
-        return found
-
-
-def _begins_message(buffer: Buffer, offsets: np.ndarray) -> np.ndarray:
-    """Whether a TLS hello or an HTTP request begins at each offset."""
-    first_word = buffer.read(">u4", offsets).astype(np.uint32)
-    is_hello = first_word >> 16 == int.from_bytes(TLS_HANDSHAKE)
-    is_hello &= buffer.read("u1", offsets + 5) == CLIENT_HELLO
-    return np.logical_or.reduce([is_hello, *(first_word == word for word in _HTTP_METHOD_WORDS)])

@@ -111,6 +111,15 @@ def test_a_server_name_is_read_from_one_segment_or_two(message, cut, block_size)
     ]
 
 
+def test_a_thousand_hellos_of_two_segments_in_one_batch_are_all_read():
+    hello = client_hello("cloud.example.com")
+    packets = []
+    for port in range(40000, 41000):
+        packets.append(tcp(CLIENT, port, SERVER, 443, "A", hello[:70], sequence=1))
+        packets.append(tcp(CLIENT, port, SERVER, 443, "PA", hello[70:], sequence=71))
+    assert [found.name for found in named(packets).server_names] == ["cloud.example.com"] * 1000
+
+
 @pytest.mark.parametrize(
     "message",
     [
