@@ -1,58 +1,57 @@
 """Keeps the latest answered TCP connections of each client to each service, and says when one is due a score."""
 
-import math
-from bisect import bisect_right
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
-from msgspec import Struct
 
-from edgeids_agent.detectors.companion import Host
-from edgeids_agent.detectors.fair_cache import FairCache
 from edgeids_agent.devices.site import Usage
 from edgeids_models.features.beacons import CHECKPOINTS, MIN_HELD_SECONDS, WINDOW, Connections, ports_in
 from edgeids_streams.records import addresses
+from edgeids_streams.records.columns import ColumnBatch
+from edgeids_streams.records.fair_table import positions_in_runs
 from edgeids_streams.records.flows import TCP, Flows, State
-from edgeids_streams.records.hash_table import address_key, mix, stable_order
+from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix, stable_order
+from edgeids_streams.records.key_index import MISSING
+from edgeids_streams.records.number_set import NumberSet
 
 MAX_CONVERSATIONS = 10_000
-_COUNTED_HOSTS = 64
+_KEPT_SHARE = 0.9  # Room is made for many at once, since that takes a look at all of them.
 _TCP_HEADERS = 52  # With timestamps, over IPv4.
 _IPV6_EXTRA = 20
 _HELD_STEP = 4  # A held connection is scored again when it has lasted so many times as long.
+_HELD_CHECKPOINTS = MIN_HELD_SECONDS * float(_HELD_STEP) ** np.arange(16)
+_FIRST_CHECKPOINTS = NumberSet(CHECKPOINTS)
 _CONNECTION = np.dtype([("start", "<f8"), ("duration", "<f4"), ("sent", "<f4"), ("received", "<f4")])
-_NO_CONNECTION = np.full(1, np.nan, _CONNECTION).tobytes()
-_HISTORY_BYTES = WINDOW * _CONNECTION.itemsize
+_PACKED = np.dtype(f"V{_CONNECTION.itemsize}")  # Copied several times faster than field by field.
+_NO_CONNECTION = np.full(1, np.nan, _CONNECTION).view(_PACKED)
+_STEPS_BACK = np.arange(WINDOW)[::-1]
 
 # Polling is what a LAN is for, and most devices hold a connection to the web. Neither says anything by itself.
 _WATCHED_NEARBY = ports_in("port_http", "port_https", "port_other_web", "port_attack_tool")
 _NEVER_HELD = ports_in("port_http", "port_https", "port_service")
 
 
-class Conversation(Struct, array_like=True, gc=False):
-    first_start: float
-    connections: int = 0
-    history: bytes = b""  # The latest connections, packed.
-    next_held_seconds: float = MIN_HELD_SECONDS
-    name: str = ""  # Kept here too, since a busy device's names are soon replaced.
-    score: float = 0.0  # At its last checkpoint.
-    incident_key: int = 0  # While it is flagged.
-    reported: int = 0  # How many of its connections that incident has counted.
+@dataclass
+class Sightings(ColumnBatch):
+    """Conversations as they stood after some rows of a batch."""
+
+    row: np.ndarray  # In the batch.
+    conversation: np.ndarray  # Its row in the table, until that is next trimmed.
+    connections: np.ndarray
 
 
-class Checkpoint(NamedTuple):
-    """A conversation as it stood after one row of the batch."""
+@dataclass
+class Checkpoints(Sightings):
+    """Those that are due a score."""
 
-    row: int
-    conversation: Conversation
-    connections: int
-    history: bytes
-    is_held: bool = False
+    is_held: np.ndarray  # It is one long connection, which is scored by itself.
+    history: np.ndarray
 
-
-class Progress(NamedTuple):
-    checkpoints: list[Checkpoint]  # In the order of their rows.
-    last_rows: list[tuple[Conversation, int]]  # Of those that were flagged, or reached a checkpoint.
+    @property
+    def latest(self) -> Connections:
+        records = self.history.view(_CONNECTION)
+        return Connections(*(records[name] for name in Connections._fields))
 
 
 def in_same_range(flows: Flows) -> np.ndarray:
@@ -66,18 +65,17 @@ def in_same_range(flows: Flows) -> np.ndarray:
 def is_watched(flows: Flows, usage: Usage) -> np.ndarray:
     """Whether each flow could be a local host's call home."""
     answered = (flows.proto == TCP) & (flows.dst_packets > 0) & (flows.state != State.REFUSED.value)
-    return np.asarray(answered & (~usage.dst_local | usage.src_local & _WATCHED_NEARBY.holds(flows.dport)))
+    wanted = answered & (~usage.dst_local | usage.src_local & _WATCHED_NEARBY.holds(flows.dport))
+    return np.asarray(wanted & (_is_new(flows) | _is_held(flows)))
 
 
-def service_keys(flows: Flows) -> np.ndarray:
-    return mix(address_key("", flows.dst), flows.dport.astype(np.uint64))
+def _is_new(flows: Flows) -> np.ndarray:
+    """Zeek cuts a quiet connection into pieces with no handshake, whose rhythm is only that of keep-alives."""
+    return np.asarray(~flows.continued & (flows.state != State.PARTIAL.value))
 
 
-def unpack(checkpoints: list[Checkpoint]) -> Connections:
-    padding = _NO_CONNECTION * WINDOW
-    packed = b"".join((padding + checkpoint.history)[-_HISTORY_BYTES:] for checkpoint in checkpoints)
-    records = np.frombuffer(packed, _CONNECTION).reshape(len(checkpoints), WINDOW)
-    return Connections(*(records[name] for name in Connections._fields))
+def _is_held(flows: Flows) -> np.ndarray:
+    return np.asarray((flows.duration >= MIN_HELD_SECONDS) & ~_NEVER_HELD.holds(flows.dport))
 
 
 def _packed(flows: Flows) -> np.ndarray:
@@ -87,81 +85,123 @@ def _packed(flows: Flows) -> np.ndarray:
     records["duration"] = flows.duration
     records["sent"] = np.maximum(flows.src_bytes - headers * flows.src_packets, 0)
     records["received"] = np.maximum(flows.dst_bytes - headers * flows.dst_packets, 0)
-    return records
+    return records.view(_PACKED)
 
 
-def _next_checkpoint(connections: int) -> int:
-    if connections < CHECKPOINTS[-1]:
-        return CHECKPOINTS[bisect_right(CHECKPOINTS, connections)]
-    return connections - connections % CHECKPOINTS[-1] + CHECKPOINTS[-1]
+class Conversations(HashTable):
+    """A row for each gateway, client and service. A client that fills it loses only its own rows."""
 
-
-class Conversations:
     def __init__(self) -> None:
-        self.cache: FairCache[Host, int, Conversation] = FairCache(MAX_CONVERSATIONS)
+        super().__init__(MAX_CONVERSATIONS.bit_length())
+        self.names: dict[int, str] = {}  # By key. Kept here too, since a busy device's names are soon replaced.
+        self._flows_seen = 0
 
-    def add(self, flows: Flows, gateway: str) -> Progress:
-        keys = service_keys(flows)
-        records = _packed(flows)
-        progress = Progress([], [])
-        self._add_new(flows, gateway, keys, records, progress)
-        self._add_held(flows, gateway, keys, records, progress)
-        progress.checkpoints.sort(key=lambda checkpoint: checkpoint.row)
-        return progress
+    @property
+    def scores(self) -> np.ndarray:
+        """At each one's last checkpoint."""
+        return self.column("score", np.float32)
 
-    def clients_of(self, gateway: str, service_key: int) -> int:
-        """How many of the hosts that were last active have a conversation with this service."""
-        return sum(owner[0] == gateway for owner in self.cache.owners_of(service_key, _COUNTED_HOSTS))
+    @property
+    def incident_keys(self) -> np.ndarray:
+        """0 while it is not flagged."""
+        return self.column("incident_key", np.uint64)
 
-    def _add_new(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
-        """Takes one Python step for each conversation, however many connections it has in the batch."""
-        # Zeek cuts a quiet connection into pieces with no handshake, whose rhythm is only that of keep-alives.
-        rows = np.flatnonzero(~flows.continued & (flows.state != State.PARTIAL.value))
-        if not len(rows):
+    @property
+    def reported(self) -> np.ndarray:
+        """How many of its connections that incident has counted."""
+        return self.column("reported", np.int64)
+
+    def visit(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._find_or_add(keys)
+
+    def add(self, flows: Flows, gateway: str) -> tuple[Checkpoints, Sightings]:
+        """Takes watched flows. Gives the checkpoints in the order of their rows, and each conversation's last row."""
+        clients = address_key(gateway, flows.src)
+        services = mix(address_key(gateway, flows.dst), flows.dport)
+        update = BatchUpdate(self, mix(services, clients))
+        update.store("client", clients)
+        update.store("service", services)
+        update.store("last_flow", self._flows_seen + np.arange(len(flows), dtype=np.int64))
+        self._flows_seen += len(flows)
+        update.held("first_start", update.sort(flows.start), update.fresh)
+
+        is_new = update.sort(_is_new(flows))
+        connections = update.totals("connections", is_new[None], update.fresh)[0]
+        seen = Sightings(update.sort(np.arange(len(flows))), update.table_rows, connections)
+        records = update.sort(_packed(flows))
+        due = Checkpoints.join([self._add_new(seen[is_new], records[is_new]), _held(update, flows, seen, records)])
+        return due[due.row.argsort(kind="stable")], seen[update.last_rows]
+
+    def clients_of(self, conversations: np.ndarray) -> np.ndarray:
+        """How many hosts have a conversation with the service of each of these."""
+        services = np.sort(self["service"])
+        wanted = self["service"].take(conversations)
+        return np.asarray(services.searchsorted(wanted, side="right") - services.searchsorted(wanted))
+
+    def remember_name(self, key: int, name: str) -> str | None:
+        """The name of a conversation's server: this one, or if it is empty, the last that was given."""
+        if name:
+            self.names[key] = name
+        return self.names.get(key)
+
+    def trim(self) -> None:
+        """Small clients keep all that they have, and the rest keep equal numbers of their latest."""
+        if len(self) <= MAX_CONVERSATIONS:
             return
-        conversation_keys = mix(keys, flows.src[:, 0], flows.src[:, 1])
-        rows = rows[stable_order(conversation_keys[rows])]
-        ordered_keys = conversation_keys[rows]
-        begins = np.flatnonzero(np.concatenate([[True], ordered_keys[1:] != ordered_keys[:-1]]))
-        first_rows = rows[begins]
-        packed = records.take(rows).tobytes()
-        size = _CONNECTION.itemsize
-        groups = zip(
-            addresses.packed(flows.src.take(first_rows, axis=0)),
-            keys[first_rows].tolist(),
-            flows.start[first_rows].tolist(),
-            begins.tolist(),
-            [*begins[1:].tolist(), len(rows)],
-            strict=True,
-        )
-        for client, key, start, begin, end in groups:
-            host = (gateway, client)
-            conversation = self.cache.get(host, key) or self.cache.add(host, key, Conversation(start))
-            before = conversation.connections
-            history = conversation.history + packed[begin * size : end * size]
-            conversation.connections += end - begin
-            conversation.history = history[-_HISTORY_BYTES:]
-            if conversation.connections < CHECKPOINTS[0] and not conversation.incident_key:
-                continue
-            due = _next_checkpoint(before)
-            if conversation.incident_key or due <= conversation.connections:
-                progress.last_rows.append((conversation, int(rows[end - 1])))
-            while due <= conversation.connections:
-                stop = len(history) - (conversation.connections - due) * size
-                window = history[max(stop - _HISTORY_BYTES, 0) : stop]
-                progress.checkpoints.append(Checkpoint(int(rows[begin + due - before - 1]), conversation, due, window))
-                due = _next_checkpoint(due)
+        latest_first = stable_order(self._flows_seen - self["last_flow"])
+        clients = self["client"].take(latest_first)
+        by_client = stable_order(clients)
+        rank = np.empty(len(self), np.int32)
+        rank[by_client] = positions_in_runs(clients.take(by_client))
+        kept = stable_order(rank)[: int(MAX_CONVERSATIONS * _KEPT_SHARE)]
+        self._keep_only(np.sort(latest_first.take(kept)))
 
-    def _add_held(self, flows: Flows, gateway: str, keys: np.ndarray, records: np.ndarray, progress: Progress) -> None:
-        held = (flows.duration >= MIN_HELD_SECONDS) & ~_NEVER_HELD.holds(flows.dport)
-        for row in np.flatnonzero(held).tolist():
-            host = (gateway, flows.src[row].tobytes())
-            key = int(keys[row])
-            conversation = self.cache.get(host, key) or self.cache.add(host, key, Conversation(float(flows.start[row])))
-            seconds = float(flows.duration[row])
-            if seconds >= conversation.next_held_seconds:
-                steps = math.floor(math.log(seconds / MIN_HELD_SECONDS, _HELD_STEP)) + 1
-                conversation.next_held_seconds = MIN_HELD_SECONDS * _HELD_STEP**steps
-                progress.checkpoints.append(Checkpoint(row, conversation, 1, records[row].tobytes(), is_held=True))
-            elif conversation.incident_key:
-                progress.last_rows.append((conversation, row))
+    def forget(self, gateway: str, address: str) -> None:
+        if len(self):
+            self._keep_only(np.flatnonzero(self["client"] != address_key(gateway, addresses.column([address]))))
+
+    def save(self) -> dict[str, np.ndarray]:
+        """Most conversations have one connection, and are not worth writing."""
+        if not len(self):
+            return {}
+        worth_it = (self.incident_keys[: len(self)] != 0) | (self["connections"][:, 0] > 1)
+        return {name: column[worth_it] for name, column in super().save().items()}
+
+    def restore(self, saved: dict[str, np.ndarray]) -> None:
+        super().restore(saved)
+        self._flows_seen = int(self["last_flow"].max()) + 1 if len(self) else 0
+
+    def _keep_only(self, rows: np.ndarray) -> None:
+        self.keep(rows, self._index.capacity)
+        is_kept = self.find(np.fromiter(self.names, np.uint64)) != MISSING
+        self.names = dict(compress(self.names.items(), is_kept.tolist()))
+
+    def _add_new(self, seen: Sightings, records: np.ndarray) -> Checkpoints:
+        """Each conversation's connections stand together. The table holds its latest in a ring."""
+        rings = self.column("history", np.uint8, WINDOW * _PACKED.itemsize).view(_PACKED).ravel()
+        places = np.flatnonzero(_FIRST_CHECKPOINTS.holds(seen.connections) | (seen.connections % CHECKPOINTS[-1] == 0))
+        due = seen[places]
+        numbers = due.connections[:, None] - _STEPS_BACK  # From 1, of the connections in each window.
+        in_batch = places[:, None] - _STEPS_BACK
+        is_in_batch = (in_batch >= 0) & (seen.conversation.take(in_batch, mode="clip") == due.conversation[:, None])
+        history = rings.take(due.conversation[:, None] * WINDOW + numbers % WINDOW)
+        history[is_in_batch] = records.take(in_batch[is_in_batch])
+        history[numbers < 1] = _NO_CONNECTION
+        rings.put(seen.conversation * WINDOW + seen.connections % WINDOW, records)
+        return Checkpoints(**vars(due), is_held=np.zeros(len(due), bool), history=history)
+
+
+def _held(update: BatchUpdate, flows: Flows, seen: Sightings, records: np.ndarray) -> Checkpoints:
+    """The connections that have been held for longer than their conversation was last scored at."""
+    passed = _HELD_CHECKPOINTS.searchsorted(flows.duration * _is_held(flows), side="right")
+    most_passed = update.peak("most_passed", update.sort(passed.astype(np.uint8)))
+    places = np.flatnonzero(most_passed > update.previous("passed_before", most_passed))
+    history = np.tile(_NO_CONNECTION, (len(places), WINDOW))
+    history[:, -1] = records.take(places)
+    return Checkpoints(
+        row=seen.row.take(places),
+        conversation=seen.conversation.take(places),
+        connections=np.ones(len(places), np.int64),
+        is_held=np.ones(len(places), bool),
+        history=history,
+    )

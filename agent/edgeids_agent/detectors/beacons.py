@@ -1,13 +1,13 @@
 """Finds a host that calls home: by the rhythm and sizes of its connections to one service, and by who that is."""
 
 import math
-from functools import cache, partial
+from itertools import starmap
 
 import numpy as np
 from cachetools import LRUCache
 
 from edgeids_agent.detectors import beacon_history
-from edgeids_agent.detectors.beacon_history import Checkpoint, Conversation, Conversations
+from edgeids_agent.detectors.beacon_history import Checkpoints, Conversations, Sightings
 from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL, HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
@@ -68,19 +68,22 @@ class BeaconDetector(CompanionDetector):
         if not watched.any():
             return Detected()
         flows = batch[watched]
-        checkpoints, last_rows = self._conversations.add(flows, gateway)
-        checkpoints = [checkpoint for checkpoint in checkpoints if _is_old_enough(checkpoint, flows)]
-        findings = []
-        scored = None
-        if checkpoints:
-            latest = flows[np.array([checkpoint.row for checkpoint in checkpoints])]
-            context = self._context(checkpoints, latest, gateway)
-            scored = self.score(gateway, beacons.describe(beacon_history.unpack(checkpoints), context), latest)
-            for row, score in _confirmed(checkpoints, scored):
-                if finding := self._opening(checkpoints[row], scored, row, score, context.names[row], clock_ms):
-                    findings.append(finding)
-        flagged = [(conversation, row) for conversation, row in last_rows if conversation.incident_key]
-        return Detected(findings + _follow_ups(flagged, flows, clock_ms), scored)
+        table = self._conversations
+        due, last = table.add(flows, gateway)
+        # A score counts, now or as the first of two, only after this long. Most come in a page's first burst.
+        age = flows.start[due.row] - table["first_start"][due.conversation]
+        due = due[due.is_held | (np.abs(age) >= MIN_RHYTHM_SECONDS / 4)]
+        findings, scored = self._score(due, flows[due.row], gateway, clock_ms) if len(due) else ([], None)
+        follow_ups = self._follow_ups(last, flows, clock_ms)
+        table.trim()
+        return Detected([*findings, *follow_ups], scored)
+
+    def _score(self, due: Checkpoints, latest: Flows, gateway: str, clock_ms: int) -> Detected:
+        context = self._context(due, latest, gateway)
+        scored = self.score(gateway, beacons.describe(due.latest, context), latest)
+        confirmed = self._confirmed(due, scored)
+        openings = (self._opening(due, scored, row, score, context.names[row], clock_ms) for row, score in confirmed)
+        return Detected(list(filter(None, openings)), scored)
 
     def _note_names(self, names: Names, gateway: str) -> None:
         firsts = {lookup.client: lookup.time for lookup in reversed(names.lookups)}
@@ -91,48 +94,69 @@ class BeaconDetector(CompanionDetector):
         for client, time in firsts.items():
             self._first_names.setdefault((gateway, client), time)
 
-    def _context(self, checkpoints: list[Checkpoint], latest: Flows, gateway: str) -> beacons.Context:
+    def _context(self, due: Checkpoints, latest: Flows, gateway: str) -> beacons.Context:
         site = self.context.devices.site(gateway)
+        table = self._conversations
         clients = addresses.packed(latest.src)
         pairs = list(zip(clients, addresses.packed(latest.dst), strict=True))
-        for checkpoint, pair in zip(checkpoints, pairs, strict=True):
-            checkpoint.conversation.name = site.name_for(*pair) or checkpoint.conversation.name
+        devices = list(map(site.device_at, clients))
+        names = list(map(table.remember_name, table.keys[due.conversation].tolist(), starmap(site.name_for, pairs)))
         beside_named = [
-            not checkpoint.conversation.name and _knows_neighbour(site.device_at(client), server)
-            for checkpoint, (client, server) in zip(checkpoints, pairs, strict=True)
+            not name and _knows_neighbour(device, server)
+            for name, device, (_, server) in zip(names, devices, pairs, strict=True)
         ]
-        users = site.devices_using(set(pairs))
-        clients_of = cache(partial(self._conversations.clients_of, gateway))
+        users_by_pair = site.devices_using(set(pairs))
+        users = np.array([users_by_pair[pair] for pair in pairs])
         # Laptops and phones have no profile of their destinations, so their conversations are counted instead.
-        for pair, service_key in zip(pairs, beacon_history.service_keys(latest).tolist(), strict=True):
-            if users[pair] == 0:
-                users[pair] = clients_of(service_key)
+        if not users.all():
+            users[users == 0] = table.clients_of(due.conversation[users == 0])
         # A missing name says nothing about a host whose names are not kept, or once names have stopped arriving.
-        keeps_names = np.array([site.device_at(client) is not None for client in clients])
+        keeps_names = np.array([device is not None for device in devices])
         keeps_names &= not site.profiles.names_have_lapsed
         first_lookups = np.array([self._first_names.get((gateway, client), math.inf) for client in clients])
         first_server_name = self._first_names.get((gateway, _ANY_SERVER_NAME), math.inf)
         names_since = min(first_server_name, self._first_names.get((gateway, _ANY_LOOKUP), math.inf))
-        first_starts = np.array([checkpoint.conversation.first_start for checkpoint in checkpoints])
-        is_held = np.array([checkpoint.is_held for checkpoint in checkpoints])
+        first_starts = table["first_start"][due.conversation]
         to_local = self.context.local.holds(latest.dst)
         return beacons.Context(
-            connections=np.array([checkpoint.connections for checkpoint in checkpoints]),
+            connections=due.connections,
             age=latest.start - first_starts,
             port=latest.dport,
             outside=~to_local,
             same_range=to_local & beacon_history.in_same_range(latest),
-            clients=np.array([users[pair] for pair in pairs]),
+            clients=users,
             sees_lookups=keeps_names & (first_lookups <= latest.end),
             sees_server_names=keeps_names & (first_server_name <= latest.end),
             beside_named=np.array(beside_named) & ~to_local,
             lead_seconds=np.maximum(first_starts - names_since, 0) * keeps_names,
-            held_packets=(latest.src_packets + latest.dst_packets) * is_held,
-            names=[checkpoint.conversation.name or None for checkpoint in checkpoints],
+            held_packets=(latest.src_packets + latest.dst_packets) * due.is_held,
+            names=names,
         )
 
+    def _confirmed(self, due: Checkpoints, scored: ScoredRows) -> list[tuple[int, float]]:
+        """The rows that are flagged, with their scores. A rhythm must hold at two checkpoints in a row."""
+        table = self._conversations
+        threshold = scored.scorer.manifest.threshold
+        lasting = scored.features["period"] * scored.features["connections"] >= MIN_RHYTHM_SECONDS
+        sets_score = ~due.is_held | (table["connections"][due.conversation, 0] < beacons.CHECKPOINTS[0])
+        scores = dict(zip(due.conversation.tolist(), table.scores[due.conversation].tolist(), strict=True))
+        columns = [column.tolist() for column in (due.conversation, scored.verdicts.score, due.is_held, sets_score)]
+        confirmed = []
+        cleared = []
+        for row, (conversation, score, is_held, sets) in enumerate(zip(*columns, strict=True)):
+            previous = score if is_held else scores[conversation]
+            if sets:
+                scores[conversation] = score
+            if min(score, previous) >= threshold and (is_held or lasting[row]):
+                confirmed.append((row, min(score, previous)))
+            elif max(score, scores[conversation], previous) < threshold:
+                cleared.append(conversation)
+        table.scores[list(scores)] = list(scores.values())
+        table.incident_keys[cleared] = 0
+        return confirmed
+
     def _opening(
-        self, checkpoint: Checkpoint, scored: ScoredRows, row: int, score: float, name: str | None, clock_ms: int
+        self, due: Checkpoints, scored: ScoredRows, row: int, score: float, name: str | None, clock_ms: int
     ) -> Finding | None:
         assert scored.flows is not None
         (flow,) = example_flows(scored.flows[row : row + 1])
@@ -142,17 +166,50 @@ class BeaconDetector(CompanionDetector):
         domain = registered_domain(name) if name else ""
         # A bot's fallback servers share its port. On the web's ports, unrelated traffic does too.
         destination = (domain or flow.dst) if flow.dport in WEB_PORTS else ""
-        conversation = checkpoint.conversation
-        conversation.incident_key = incident_key(scored.gateway, BEACON, flow.src, flow.dport, destination)
-        scored.behaviour[row] = conversation.incident_key
-        finding = _finding(conversation, checkpoint.connections, flow, clock_ms)
+        conversation = int(due.conversation[row])
+        connections = int(due.connections[row])
+        key = incident_key(scored.gateway, BEACON, flow.src, flow.dport, destination)
+        self._conversations.incident_keys[conversation] = key
+        scored.behaviour[row] = key
+        finding = self._finding(conversation, connections, flow, clock_ms)
         finding.score_sum = score * finding.count
         finding.severity = severity
-        finding.reason = _reason(flow, checkpoint.connections, name, scored.features.take(slice(row, row + 1)))
+        finding.reason = _reason(flow, connections, name, scored.features.take(slice(row, row + 1)))
         finding.details = {"domain": domain} if domain else {}
         finding.scored = scored
         finding.rows = np.array([row])
         return finding
+
+    def _follow_ups(self, last: Sightings, flows: Flows, clock_ms: int) -> list[Finding]:
+        """A finding for each flagged conversation, from its last row in the batch."""
+        places = np.flatnonzero(self._conversations.incident_keys[last.conversation])
+        if not len(places):
+            return []
+        flagged = last[places[last.row[places].argsort()]]
+        columns = (flagged.conversation.tolist(), flagged.connections.tolist(), example_flows(flows[flagged.row]))
+        findings = [self._finding(*values, clock_ms) for values in zip(*columns, strict=True)]
+        for finding in findings:
+            finding.may_open = False
+        return findings
+
+    def _finding(self, conversation: int, connections: int, flow: ExampleFlow, clock_ms: int) -> Finding:
+        """Counts the connections up to this one that no finding has counted yet."""
+        table = self._conversations
+        count = max(connections - int(table.reported[conversation]), 0)
+        table.reported[conversation] += count
+        return Finding(
+            kind=BEACON,
+            key=int(table.incident_keys[conversation]),
+            start=flow.start,
+            end=flow.start + flow.duration,
+            clock_ms=clock_ms,
+            flow=flow,
+            count=count,
+            score_sum=float(table.scores[conversation]) * count,
+            handshake=True,
+            target=int(address_key("", addresses.column([flow.dst]))[0]),
+            protocol_and_port=flow.proto << 16 | flow.dport,
+        )
 
     def _severity(self, gateway: str, flow: ExampleFlow, score: float) -> Severity | None:
         """A settled device gets no notice: either this is its habit, or a deviation already says more."""
@@ -176,77 +233,22 @@ class BeaconDetector(CompanionDetector):
         )
 
     def forget(self, gateway: str, address: str) -> None:
-        self._conversations.cache.drop((gateway, addresses.pack(address)))
+        self._conversations.forget(gateway, address)
 
     def save(self) -> SavedState:
-        repeated = [entry for entry in self._conversations.cache if entry[2].connections > 1 or entry[2].incident_key]
-        return SavedState(values={"conversations": repeated, "first_names": list(self._first_names.items())})
+        values = {"conversation_names": self._conversations.names, "first_names": list(self._first_names.items())}
+        return SavedState({"conversations": self._conversations.save()}, values)
 
     def restore(self, state: SavedState) -> None:
-        for host, key, conversation in state.value("conversations", list[tuple[Host, int, Conversation]], []):
-            self._conversations.cache.add(host, key, conversation)
+        self._conversations.restore(state.tables.get("conversations", {}))
+        self._conversations.names = state.value("conversation_names", dict[int, str], {})
         self._first_names.update(state.value("first_names", list[tuple[Host, float]], []))
-
-
-def _is_old_enough(checkpoint: Checkpoint, flows: Flows) -> bool:
-    """Whether its score could count, now or as the first of two. Most checkpoints come in a page's first burst."""
-    age = flows.start[checkpoint.row] - checkpoint.conversation.first_start
-    return checkpoint.is_held or bool(abs(age) >= MIN_RHYTHM_SECONDS / 4)
 
 
 def _knows_neighbour(device: Device | None, server: bytes) -> bool:
     """Whether it has looked up an address in the server's /24, or for IPv6 its /48."""
     network = server[:_V4_NETWORK_BYTES] if server.startswith(addresses.V4_PREFIX) else server[:_V6_NETWORK_BYTES]
     return device is not None and any(address.startswith(network) for address in device.looked_up)
-
-
-def _confirmed(checkpoints: list[Checkpoint], scored: ScoredRows) -> list[tuple[int, float]]:
-    """The rows that are flagged, with their scores. A rhythm must hold at two checkpoints in a row."""
-    threshold = scored.scorer.manifest.threshold
-    lasting = scored.features["period"] * scored.features["connections"] >= MIN_RHYTHM_SECONDS
-    confirmed = []
-    for row, (checkpoint, score) in enumerate(zip(checkpoints, scored.verdicts.score.tolist(), strict=True)):
-        conversation = checkpoint.conversation
-        previous = score if checkpoint.is_held else conversation.score
-        if not checkpoint.is_held or conversation.connections < beacons.CHECKPOINTS[0]:
-            conversation.score = score
-        if min(score, previous) >= threshold and (checkpoint.is_held or lasting[row]):
-            confirmed.append((row, min(score, previous)))
-        elif max(score, conversation.score, previous) < threshold:
-            conversation.incident_key = 0
-    return confirmed
-
-
-def _follow_ups(flagged: list[tuple[Conversation, int]], flows: Flows, clock_ms: int) -> list[Finding]:
-    """Each conversation comes with its last row in the batch."""
-    if not flagged:
-        return []
-    examples = example_flows(flows[np.array([row for _, row in flagged])])
-    findings = []
-    for (conversation, _), flow in zip(flagged, examples, strict=True):
-        finding = _finding(conversation, conversation.connections, flow, clock_ms)
-        finding.may_open = False
-        findings.append(finding)
-    return findings
-
-
-def _finding(conversation: Conversation, connections: int, flow: ExampleFlow, clock_ms: int) -> Finding:
-    """Counts the connections up to this one that no finding has counted yet."""
-    count = max(connections - conversation.reported, 0)
-    conversation.reported += count
-    return Finding(
-        kind=BEACON,
-        key=conversation.incident_key,
-        start=flow.start,
-        end=flow.start + flow.duration,
-        clock_ms=clock_ms,
-        flow=flow,
-        count=count,
-        score_sum=conversation.score * count,
-        handshake=True,
-        target=int(address_key("", addresses.column([flow.dst]))[0]),
-        protocol_and_port=flow.proto << 16 | flow.dport,
-    )
 
 
 def _reason(flow: ExampleFlow, connections: int, name: str | None, features: Features) -> str:

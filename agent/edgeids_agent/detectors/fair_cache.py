@@ -42,9 +42,6 @@ class FairCache(Generic[Owner, Key, Value]):
         own[key] = value
         return value
 
-    def owners_of(self, key: Key, among_latest: int) -> list[Owner]:
-        return [owner for owner, own in islice(reversed(self._entries.items()), among_latest) if key in own]
-
     def drop(self, owner: Owner) -> None:
         self._size -= len(self._entries.pop(owner, ()))
 

@@ -154,7 +154,8 @@ def _numbered(values: np.ndarray) -> np.ndarray:
     return np.unique(values, return_inverse=True)[1].astype(np.uint32)
 
 
-def _positions_in_runs(ordered: np.ndarray) -> np.ndarray:
+def positions_in_runs(ordered: np.ndarray) -> np.ndarray:
+    """For each value, how many equal ones stand right before it."""
     positions = np.arange(len(ordered), dtype=np.int32)
     starts_run = np.concatenate([[True], ordered[1:] != ordered[:-1]])
     return positions - np.maximum.accumulate(positions * starts_run)
@@ -167,7 +168,7 @@ def _rank_for_owner(owner: np.ndarray, repeated: np.ndarray, age: np.ndarray) ->
     order = stable_order(age << np.uint64(8) | latest_first)
     order = order.take(stable_order(group.take(order)))
     rank = np.empty(len(owner), np.int32)
-    rank[order] = _positions_in_runs(group.take(order))
+    rank[order] = positions_in_runs(group.take(order))
     return rank
 
 
@@ -176,4 +177,4 @@ def _equal_turns(gateway: np.ndarray) -> np.ndarray:
     if not gateway.any():
         return np.arange(len(gateway))
     order = stable_order(gateway)
-    return order[stable_order(_positions_in_runs(gateway[order]))]
+    return order[stable_order(positions_in_runs(gateway[order]))]

@@ -167,6 +167,11 @@ class BatchUpdate:
         """Where each row's key is in the table's columns."""
         return self._rows.repeat(self._tails - self._heads + 1)
 
+    @property
+    def last_rows(self) -> np.ndarray:
+        """The place of each key's last row."""
+        return self._tails
+
     def sort(self, values: np.ndarray) -> np.ndarray:
         return values.take(self._order, axis=-1, mode=_UNCHECKED)
 

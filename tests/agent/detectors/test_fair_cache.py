@@ -30,10 +30,3 @@ def test_a_flood_of_owners_does_not_push_out_those_who_keep_coming_back():
     for owner in range(10_000):
         cache.add(owner, 0, "flood")
         assert cache.get("quiet", 0) == "kept"
-
-
-def test_a_keys_owners_are_sought_among_the_latest_only():
-    cache = FairCache(10)
-    for owner, key in [("a", 1), ("b", 1), ("c", 2), ("d", 1)]:
-        cache.add(owner, key, True)
-    assert cache.owners_of(1, among_latest=3) == ["d", "b"]
