@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 
+from edgeids_agent.devices.columns import occurrences
 from edgeids_agent.devices.site import Usage
 from edgeids_models.features.beacons import CHECKPOINTS, MIN_HELD_SECONDS, WINDOW, Connections, ports_in
 from edgeids_streams.records import addresses
@@ -134,9 +135,7 @@ class Conversations(HashTable):
 
     def clients_of(self, conversations: np.ndarray) -> np.ndarray:
         """How many hosts have a conversation with the service of each of these."""
-        services = np.sort(self["service"])
-        wanted = self["service"].take(conversations)
-        return np.asarray(services.searchsorted(wanted, side="right") - services.searchsorted(wanted))
+        return occurrences(self["service"].take(conversations), self["service"])
 
     def remember_name(self, key: int, name: str) -> str | None:
         """The name of a conversation's server: this one, or if it is empty, the last that was given."""

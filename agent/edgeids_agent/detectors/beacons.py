@@ -1,7 +1,7 @@
 """Finds a host that calls home: by the rhythm and sizes of its connections to one service, and by who that is."""
 
 import math
-from itertools import starmap
+from itertools import repeat
 
 import numpy as np
 from cachetools import LRUCache
@@ -98,15 +98,18 @@ class BeaconDetector(CompanionDetector):
         site = self.context.devices.site(gateway)
         table = self._conversations
         clients = addresses.packed(latest.src)
-        pairs = list(zip(clients, addresses.packed(latest.dst), strict=True))
+        servers = addresses.packed(latest.dst)
         devices = list(map(site.device_at, clients))
-        names = list(map(table.remember_name, table.keys[due.conversation].tolist(), starmap(site.name_for, pairs)))
+        current_names = [
+            device.name_for(server) if device else "" for device, server in zip(devices, servers, strict=True)
+        ]
+        names = list(map(table.remember_name, table.keys[due.conversation].tolist(), current_names))
         beside_named = [
             not name and _knows_neighbour(device, server)
-            for name, device, (_, server) in zip(names, devices, pairs, strict=True)
+            for name, device, server in zip(names, devices, servers, strict=True)
         ]
-        users_by_pair = site.devices_using(set(pairs))
-        users = np.array([users_by_pair[pair] for pair in pairs])
+        named_or_bare = zip(current_names, addresses.texts(latest.dst), strict=True)
+        users = site.devices_using([registered_domain(name) if name else address for name, address in named_or_bare])
         # Laptops and phones have no profile of their destinations, so their conversations are counted instead.
         if not users.all():
             users[users == 0] = table.clients_of(due.conversation[users == 0])
@@ -247,8 +250,10 @@ class BeaconDetector(CompanionDetector):
 
 def _knows_neighbour(device: Device | None, server: bytes) -> bool:
     """Whether it has looked up an address in the server's /24, or for IPv6 its /48."""
+    if device is None or not device.looked_up:
+        return False
     network = server[:_V4_NETWORK_BYTES] if server.startswith(addresses.V4_PREFIX) else server[:_V6_NETWORK_BYTES]
-    return device is not None and any(address.startswith(network) for address in device.looked_up)
+    return any(map(bytes.startswith, device.looked_up, repeat(network)))
 
 
 def _reason(flow: ExampleFlow, connections: int, name: str | None, features: Features) -> str:

@@ -125,3 +125,9 @@ def running_sums(values: np.ndarray, restarts: np.ndarray) -> np.ndarray:
     totals = values.cumsum()
     starts = np.maximum.accumulate(np.where(restarts, np.arange(len(values)), 0))
     return totals - totals[starts] + values[starts]
+
+
+def occurrences(wanted: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """How often each wanted value is among the values."""
+    ordered = np.sort(values)
+    return np.asarray(ordered.searchsorted(wanted, side="right") - ordered.searchsorted(wanted))

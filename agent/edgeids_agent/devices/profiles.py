@@ -1,7 +1,9 @@
 """Each device's services: which one a conversation belongs to, whether it is learnt, and when learning ends."""
 
 import math
+from collections.abc import Mapping
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -80,9 +82,11 @@ class Profiles:
             destinations += map(addresses.unpack, peer.addresses + peer.former_addresses)
         elif not (conversation.inbound or conversation.other_is_local or device.name_for(conversation.other)):
             destinations.append(ANY_ADDRESS)
+        inbound, protocol, own_port, _ = service
+        services: Mapping[Any, int] = device.services  # A plain tuple finds a Service, and is made much faster.
         for destination in destinations:
-            for port in (service.port, ANY_HIGH_PORT) if service.port >= FIRST_HIGH_PORT else (service.port,):
-                row = device.services.get(Service(service.inbound, service.protocol, port, destination), NO_ROW)
+            for port in (own_port, ANY_HIGH_PORT) if own_port >= FIRST_HIGH_PORT else (own_port,):
+                row = services.get((inbound, protocol, port, destination), NO_ROW)
                 if row != NO_ROW:
                     return row
         return NO_ROW

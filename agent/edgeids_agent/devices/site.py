@@ -1,13 +1,12 @@
 """The devices behind each gateway. A Site takes batches of flows and names, and answers questions about habits."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from edgeids_agent.devices.columns import NO_ROW, Groups
+from edgeids_agent.devices.columns import NO_ROW, Groups, occurrences
 from edgeids_agent.devices.conversations import DNS_PORT, Conversation, Conversations, conversations_of, is_lone_reply
 from edgeids_agent.devices.device import DAY, GENERAL_PURPOSE, LEARNING, SETTLED, Device, Limits, Reported, Standing
 from edgeids_agent.devices.directory import Directory, address_hashes
@@ -204,17 +203,14 @@ class Site:
         name = self.name_for(client, server)
         return registered_domain(name) if name else ""
 
-    def devices_using(self, pairs: Iterable[tuple[bytes, bytes]]) -> dict[tuple[bytes, bytes], int]:
-        """For each client and server, how many devices have that destination in their profiles.
-
-        The destination is the server's domain, if the client has a name for it.
-        """
+    def devices_using(self, destinations: Sequence[str]) -> np.ndarray:
+        """For each registered domain or address, how many devices have it in their profiles."""
         table = self.profiles.table
-        destinations = {pair: hash(self.domain_for(*pair) or addresses.unpack(pair[1])) for pair in pairs}
-        rows = np.flatnonzero(np.isin(table.destination_hash, list(set(destinations.values()))))
-        uses = set(zip(table.destination_hash[rows].tolist(), table.device[rows].tolist(), strict=True))
-        users = Counter(destination for destination, _ in uses)
-        return {pair: users[destination] for pair, destination in destinations.items()}
+        wanted = np.fromiter(map(hash, destinations), np.int64, len(destinations))
+        rows = np.flatnonzero(np.isin(table.destination_hash, wanted))
+        # A device may use one destination on several ports.
+        _, firsts = np.unique(table.destination_hash[rows] + table.device[rows], return_index=True)
+        return occurrences(wanted, table.destination_hash[rows[firsts]])
 
     def service_row(self, client: bytes, server: bytes, protocol: int, port: int) -> int:
         """The client's service for this conversation, or NO_ROW. The port is 0 for a protocol with none."""
