@@ -40,6 +40,7 @@ class DeviceKeeper:
         self._problems = pipeline.context.problems
         self._leases = leases
         self._notes = notes
+        self.requests_done = 0
         self._claimed_leases: dict[str, Lease] = {}
         self._claimed_neighbours: dict[bytes, str] = {}
         self._urgent_saves = Every(URGENT_SAVE_SECONDS)
@@ -166,6 +167,7 @@ class DeviceKeeper:
         """Says what was done, or raises UserError."""
         gateway, device = requests.find(self._devices, request.device, request.gateway)
         done = requests.carry_out(self._devices.site(gateway), device, request)
+        self.requests_done += 1
         return done, self._end_incidents(gateway, device, request)
 
     def _end_incidents(self, gateway: str, device: Device, request: DeviceRequest) -> list[Event]:

@@ -38,7 +38,7 @@ class Housekeeping:
     def run(self) -> list[Event]:
         self._activity.keep_only(self._pipeline.main.gateways)
         self._learner.tick()
-        self._reporter.report_if_due()
+        self._reporter.report_if_due(changes=self._pipeline.batches + self._keeper.requests_done)
         return [
             *self._pipeline.reload_allow_list(),
             *self._keeper.run(),

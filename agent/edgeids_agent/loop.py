@@ -29,6 +29,8 @@ from edgeids_streams.runtime.inbox import Delivery
 from edgeids_streams.runtime.watchdog import Watchdog
 
 MAX_WAIT_SECONDS = 1
+IDLE_WAIT_SECONDS = 2
+IDLE_AFTER_SECONDS = 4  # By then, no record still waits for its reply.
 DRAIN_SECONDS = 3
 MAX_UNACKNOWLEDGED = 50_000
 
@@ -59,10 +61,15 @@ class Loop:
             self._act_on(arrived.batch, result)
         self.announcer.announce(self.housekeeping.run())
         gc.freeze()  # Otherwise each full collection walks every imported module.
+        last_input = time.monotonic()
         try:
             while not stopping():
                 watchdog.feed()
-                self._timed_step(self.connections.inbox.take(MAX_WAIT_SECONDS))
+                is_idle = time.monotonic() - last_input > IDLE_AFTER_SECONDS
+                deliveries = self.connections.inbox.take(IDLE_WAIT_SECONDS if is_idle else MAX_WAIT_SECONDS)
+                if deliveries:
+                    last_input = time.monotonic()
+                self._timed_step(deliveries)
         except UserError:
             self._stop()
             raise

@@ -22,6 +22,7 @@ from edgeids_streams.protocol.topics import FEEDBACK
 from edgeids_streams.runtime.timers import Every
 
 CHECK_SECONDS = 5
+UNCHANGED_CHECK_SECONDS = 60  # Refreshes fall due even when nothing happens.
 DEVICES_IN_A_REPORT = 50
 INCIDENTS_IN_A_REPORT = 10
 SAVED_SHARE = 0.5  # Of a day's budget: the most that can be saved up, and spent at once.
@@ -64,27 +65,37 @@ class DeviceReporter:
         self._is_connected = is_connected
         self._clock = clock
         self._checks = Every(CHECK_SECONDS)
+        self._changes_reported: int | None = None
         self._budget = SAVED_SHARE * self._daily_bytes
         self._now = clock()
         self._gateways: dict[str, _Gateway] = {}
         self._surroundings_sent: dict[str, int] = {}  # How many times, by incident id.
 
-    def report_if_due(self) -> None:
-        if self._checks.due():
-            self.report()
-
-    def report(self) -> None:
-        """Nothing is spooled while the broker is away, since a later summary says it all."""
-        if not self._daily_bytes or not self._is_connected():
+    def report_if_due(self, changes: int) -> None:
+        """`changes` is a count that rises whenever a device may have changed."""
+        if not self._checks.due():
             return
+        if changes != self._changes_reported or self._clock() - self._now >= UNCHANGED_CHECK_SECONDS:
+            is_up_to_date = self.report()
+            self._changes_reported = changes if is_up_to_date else None
+
+    def report(self) -> bool:
+        """Whether there was nothing to send.
+
+        Nothing is spooled while the broker is away, since a later summary says it all.
+        """
+        if not self._daily_bytes or not self._is_connected():
+            return False
         earned = (self._clock() - self._now) * self._daily_bytes / DAY
         self._now = self._clock()
         self._budget = min(self._budget + earned, SAVED_SHARE * self._daily_bytes)
         open_ids = {incident.id for incident in self._pipeline.tracker.open.values()}
         self._surroundings_sent = {id_: count for id_, count in self._surroundings_sent.items() if id_ in open_ids}
+        budget_before = self._budget
         for gateway, site in self._pipeline.context.devices.sites.items():
             if self._budget > 0 and site.now > -math.inf:
                 self._report_site(gateway, site)
+        return self._budget == budget_before
 
     def _report_site(self, gateway: str, site: Site) -> None:
         state = self._gateways.setdefault(gateway, _Gateway())

@@ -32,6 +32,8 @@ class Metrics:
     def _serve(self, address: str) -> None:
         import prometheus_client
 
+        from edgeids_agent.telemetry.http_server import serve_in_background
+
         prometheus_client.disable_created_metrics()
         registry = prometheus_client.CollectorRegistry()
         registry.register(self)
@@ -44,13 +46,11 @@ class Metrics:
         self._metrics_app = prometheus_client.make_wsgi_app(registry)
         host, port = host_and_port(address, "--metrics")
         try:
-            server, _ = prometheus_client.start_http_server(port, host, registry)
+            serve_in_background(host, port, self._answer)
         except OSError as error:
             if address != DEFAULT_ADDRESS:
                 raise UserError(f"cannot serve metrics on {address}: {error.strerror}") from None
             log.warning("no metrics: %s is taken; choose another with --metrics", address)
-        else:
-            server.set_app(self._answer)
 
     def _answer(self, environ: dict[str, Any], start_response: Any) -> Iterable[bytes]:
         if time.monotonic() - self._stepped_at > STALLED_SECONDS:

@@ -8,14 +8,15 @@ from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 from kafka.errors import KafkaError, MessageSizeTooLargeError, RecordListTooLargeError
 
 from edgeids_streams.brokers.interface import Broker, BrokerSettings, Session, Subscription
 from edgeids_streams.brokers.kafka_clients import Offsets, Producer, client_options
+from edgeids_streams.brokers.kafka_consumer import Consumer
 from edgeids_streams.brokers.outgoing import Packet
 from edgeids_streams.protocol import parts
-from edgeids_streams.protocol.topics import FLOWS, LABELS, MODELS
+from edgeids_streams.protocol.topics import FLOWS
 from edgeids_streams.runtime.errors import DeliveryError, PermanentRefusal
 from edgeids_streams.runtime.inbox import Inbox
 from edgeids_streams.runtime.problems import Problems
@@ -23,9 +24,8 @@ from edgeids_streams.runtime.problems import Problems
 MAX_PACKET_BYTES = 1 << 20  # The default of both the broker and the producer.
 COMMIT_SECONDS = 1.0
 RETRY_SECONDS = 2.0
+CONFIRM_SECONDS = 1  # A message that is not confirmed by then may be the first sign of an outage.
 CLOSE_SECONDS = 4
-FETCH_BYTES = 1 << 20
-GATHERED_BYTES = 1 << 19
 MAX_SHARED_NAMES = 10_000
 _PRODUCER = ""  # Stands beside the consumer groups among the clients that must be ready.
 
@@ -42,6 +42,7 @@ class KafkaBroker(Broker):
         self._groups: dict[str, list[Subscription]] = {}
         for subscription in session.subscriptions:
             self._groups.setdefault(subscription.shared or session.client, []).append(subscription)
+        self._consumer_wakeups = {group: threading.Event() for group in self._groups}
         self._state_lock = threading.Lock()
         self._essential = {wanted.shared or session.client for wanted in session.subscriptions if wanted.essential}
         self._not_ready = {_PRODUCER, *self._essential}
@@ -53,9 +54,14 @@ class KafkaBroker(Broker):
     def _wake_sender(self) -> None:
         self._has_work.set()
 
+    def _wake_consumers(self) -> None:
+        for wakeup in self._consumer_wakeups.values():
+            wakeup.set()
+
     def close(self) -> None:
         self._closing.set()
         self._wake_sender()
+        self._wake_consumers()
         deadline = time.monotonic() + CLOSE_SECONDS
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
@@ -93,14 +99,17 @@ class KafkaBroker(Broker):
                     self._send(producer, packet)
                 elif closing:
                     return
-                else:
-                    self._has_work.wait(1)
+                elif not self._outgoing:
+                    self._has_work.wait(producer.seconds_to_next_check)
+                elif not self._has_work.wait(CONFIRM_SECONDS) and self._outgoing:
+                    producer.probe()
             self._report("the connection was lost")
             with self._state_lock:
                 self.connected = False
                 self.connections += 1
                 self._not_ready = {_PRODUCER, *self._essential}
             self._outgoing.rewind()
+            self._wake_consumers()
         finally:
             producer.shut_down()
 
@@ -129,31 +138,26 @@ class KafkaBroker(Broker):
     def _consume(self, group: str) -> None:
         subscriptions = self._groups[group]
         routes = {self.settings.topic(wanted.channel, wanted.name or ""): wanted for wanted in subscriptions}
-        # A partition that a waiting fetch left out is not read for this long, and each fetch costs an idle agent.
-        wait_ms = 2000 if all(wanted.channel in (MODELS, LABELS) for wanted in subscriptions) else 500
-        gathers = bool(self._inbox.gather_seconds) and any(wanted.channel == FLOWS for wanted in subscriptions)
-        if gathers:  # The broker then holds each answer back for that long, unless it has much to send.
-            wait_ms = round(1000 * self._inbox.gather_seconds)
+        takes_flows = any(wanted.channel == FLOWS for wanted in subscriptions)
         connection = self.connections
-        consumer = KafkaConsumer(
-            group_id=group,
-            enable_auto_commit=False,
-            auto_offset_reset="earliest" if self._session.durable else "latest",
-            fetch_max_bytes=FETCH_BYTES,
-            fetch_min_bytes=GATHERED_BYTES if gathers else 1,
-            fetch_max_wait_ms=wait_ms,
-            max_poll_records=4096,
-            session_timeout_ms=10_000,
-            **self._options,
+        consumer = Consumer(
+            self._options | {"group_id": group, "auto_offset_reset": "earliest" if self._session.durable else "latest"},
+            gather_seconds=self._inbox.gather_seconds if takes_flows else 0,
+            wakeup=self._consumer_wakeups[group],
+            on_assigned=partial(self._on_assigned, group, connection),
+            report=self._report,
         )
-        offsets = Offsets(consumer, partial(self._on_assigned, group, connection), self._report)
+        offsets = consumer.offsets
         try:
-            consumer.subscribe(list(routes), listener=offsets)
+            if subscriptions[0].shared:
+                consumer.share(list(routes))
+            else:
+                consumer.read_alone(list(routes))
             while not self._closing.is_set() and connection == self.connections:
                 if self._inbox.closed:
                     self._closing.wait()
                     break
-                for partition, records in consumer.poll(timeout_ms=1000 + wait_ms).items():
+                for partition, records in consumer.next_records().items():
                     self._deliver(routes[partition.topic], partition, records, offsets)
                 self._inbox.flush()
                 offsets.commit(COMMIT_SECONDS)

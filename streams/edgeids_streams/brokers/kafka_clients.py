@@ -10,7 +10,8 @@ from kafka.partitioner import DefaultPartitioner
 
 from edgeids_streams.brokers.interface import BrokerSettings
 
-PROBE_SECONDS = 2
+PROBE_SECONDS = 10
+ANSWER_SECONDS = 1  # Until it looks for the answer to a probe.
 MAX_FAILED_PROBES = 3  # One may fail because a single broker of the cluster is down.
 UNANSWERED_SECONDS = 15
 
@@ -28,7 +29,7 @@ def client_options(settings: BrokerSettings, client_id: str) -> dict[str, Any]:
         "ssl_context": context,
         "bootstrap_timeout_ms": 5000,
         "reconnect_backoff_max_ms": 5000,
-        "metadata_max_age_ms": 30_000,
+        "metadata_max_age_ms": 60_000,
         "metrics_enabled": False,
     }
     if user:
@@ -68,8 +69,14 @@ class Producer(KafkaProducer):
         self._probed_at = time.monotonic()
         self._failed_probes = 0
 
+    @property
+    def seconds_to_next_check(self) -> float:
+        if self._probe is not None:
+            return ANSWER_SECONDS
+        return max(self._probed_at + PROBE_SECONDS - time.monotonic(), 0)
+
     def cluster_answers(self) -> bool:
-        """Never blocks. Call it about once a second."""
+        """Never blocks. Call it again within `seconds_to_next_check`."""
         waited = time.monotonic() - self._probed_at
         if self._probe is not None:
             if not self._probe.is_done:
@@ -77,9 +84,13 @@ class Producer(KafkaProducer):
             self._failed_probes = self._failed_probes + 1 if self._probe.failed() else 0
             self._probe = None
         if self._failed_probes or waited >= PROBE_SECONDS:
+            self.probe()
+        return self._failed_probes < MAX_FAILED_PROBES
+
+    def probe(self) -> None:
+        if self._probe is None:
             self._probe = self._metadata.request_update()
             self._probed_at = time.monotonic()
-        return self._failed_probes < MAX_FAILED_PROBES
 
     def shut_down(self) -> None:
         try:
@@ -105,16 +116,19 @@ class Offsets(ConsumerRebalanceListener):
     def mark(self, partition: TopicPartition, offset: int) -> None:
         self._safe[partition] = offset + 1
 
-    def commit(self, interval: float) -> None:
-        if time.monotonic() - self._committed_at < interval:
-            return
-        self._committed_at = time.monotonic()
+    def uncommitted(self) -> dict[TopicPartition, int]:
         assigned = self._consumer.assignment()
-        due = {
+        return {
             partition: offset
             for partition, offset in self._safe.copy().items()
             if partition in assigned and offset != self._committed.get(partition)
         }
+
+    def commit(self, interval: float) -> None:
+        if time.monotonic() - self._committed_at < interval:
+            return
+        self._committed_at = time.monotonic()
+        due = self.uncommitted()
         if not due:
             return
         try:

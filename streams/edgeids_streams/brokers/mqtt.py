@@ -27,6 +27,7 @@ MAX_IN_FLIGHT_MQTT3 = 10  # There a broker cannot state its limit, so this is th
 ANSWER_SECONDS = 15
 MAX_RETRY_SECONDS = 4
 CLOSE_SECONDS = 1
+IDLE_SECONDS = 5  # Often enough for the keep-alive. Any message, in or out, ends the wait.
 REST_SECONDS = 0.08  # Waking for each message of a trickle costs more than reading it.
 
 # Reason codes, from section 2.4 of the MQTT 5 specification.
@@ -88,7 +89,7 @@ class MqttBroker(Broker):
     def _serve(self, client: Client) -> None:
         answer_deadline = time.monotonic() + ANSWER_SECONDS
         while not self._closing.is_set() and self._failure is None:
-            self._exchange(client, timeout=1)
+            self._exchange(client, timeout=IDLE_SECONDS)
             # The clock runs on while the inbox is full, so it applies only until CONNACK.
             if not client.is_connected() and time.monotonic() > answer_deadline:
                 self._failure = self._failure or "it did not answer; check the port"

@@ -1,4 +1,5 @@
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from edgeids_agent.devices.device import DAY, HOUR
 from edgeids_agent.telemetry.device_reports import DeviceReporter
@@ -105,3 +106,23 @@ def test_a_signed_command_is_carried_out_once_and_a_mistaken_one_is_refused(flee
     assert (answer().refusal, camera.name) == (None, "gate")
     send(device="nobody", name="x")
     assert "no device has" in answer().refusal
+
+
+def test_devices_are_looked_through_only_after_a_change_or_once_a_minute(monkeypatch):
+    monkeypatch.setattr("edgeids_agent.telemetry.device_reports.CHECK_SECONDS", 0)
+    plant = Reporting()
+    plant.is_connected = False
+    plant.reporter.report_if_due(changes=0)
+    plant.is_connected = True
+    plant.reporter.report_if_due(changes=0)
+    assert len(plant.payloads) == 1
+    plant.reporter.report_if_due(changes=0)
+
+    with patch.object(plant.reporter, "report", wraps=plant.reporter.report) as report:
+        plant.reporter.report_if_due(changes=0)
+        assert report.call_count == 0
+        plant.reporter.report_if_due(changes=1)
+        assert report.call_count == 1
+        plant.time += 60
+        plant.reporter.report_if_due(changes=1)
+        assert report.call_count == 2

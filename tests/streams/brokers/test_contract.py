@@ -108,3 +108,17 @@ def test_a_password_in_the_url_is_never_shown():
     with pytest.raises(UserError) as raised:
         BrokerSettings("http://me:hunter2@host")
     assert "hunter2" not in str(raised.value)
+
+
+def test_an_idle_reader_gets_the_next_message_and_keeps_a_late_acknowledgement(bus):
+    first = bus.client(Subscription("flows"), name=bus.tag).ready()
+    writer = bus.client().ready()
+    time.sleep(4)  # On Kafka, it is then idle.
+    writer.send("flows", "a", b"after a pause")
+    (delivery,) = until(lambda: first.deliveries("flows"))
+    time.sleep(4)
+    delivery.done()
+    first.close()
+    writer.send("flows", "a", b"meanwhile")
+    second = bus.client(Subscription("flows"), name=bus.tag)
+    assert until(lambda: contents(second)) == [("a", b"meanwhile")]
