@@ -1,6 +1,6 @@
 """Version 1 of Corelight's Community ID, with seed 0: a hash by which other tools know the same flow."""
 
-import base64
+import binascii
 import hashlib
 import struct
 
@@ -8,6 +8,8 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, ICMPV6, SCTP, TCP, UDP
 
 _SEED = bytes(2)
+_HAVE_PORTS = frozenset({TCP, UDP, SCTP, ICMP, ICMPV6})
+_WITH_PORTS = struct.Struct("!BxHH")
 _REQUESTS_AND_REPLIES = {
     ICMP: ((8, 0), (13, 14), (15, 16), (10, 9), (17, 18)),
     ICMPV6: ((128, 129), (130, 131), (133, 134), (135, 136), (139, 140), (144, 145)),
@@ -24,9 +26,10 @@ def community_id(src: bytes, dst: bytes, sport: int, dport: int, protocol: int) 
     if protocol in _ICMP_COUNTERPARTS:
         has_direction = sport not in _ICMP_COUNTERPARTS[protocol]
         dport = _ICMP_COUNTERPARTS[protocol].get(sport, dport)
-    ends = [(src.removeprefix(addresses.V4_PREFIX), sport), (dst.removeprefix(addresses.V4_PREFIX), dport)]
-    (first_address, first_port), (second_address, second_port) = ends if has_direction else sorted(ends)
-    data = _SEED + first_address + second_address + bytes([protocol, 0])
-    if protocol in (TCP, UDP, SCTP, ICMP, ICMPV6):
-        data += struct.pack("!HH", first_port, second_port)
-    return "1:" + base64.b64encode(hashlib.sha1(data, usedforsecurity=False).digest()).decode()
+    first = (src.removeprefix(addresses.V4_PREFIX), sport)
+    second = (dst.removeprefix(addresses.V4_PREFIX), dport)
+    if second < first and not has_direction:
+        first, second = second, first
+    rest = _WITH_PORTS.pack(protocol, first[1], second[1]) if protocol in _HAVE_PORTS else bytes([protocol, 0])
+    digest = hashlib.sha1(_SEED + first[0] + second[0] + rest, usedforsecurity=False).digest()
+    return "1:" + binascii.b2a_base64(digest, newline=False).decode()

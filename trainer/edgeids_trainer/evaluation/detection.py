@@ -24,13 +24,15 @@ class IncidentRows:
 
 @dataclass(frozen=True)
 class Detected:
-    features: Features
+    features: Features | None
     verdicts: Verdicts
     incidents: list[IncidentRows]
 
 
-def detect(flows: Flows, scorer: Scorer, settings: DetectionSettings | None = None) -> Detected:
-    """It starts with empty state, as a new agent does."""
+def detect(
+    flows: Flows, scorer: Scorer, settings: DetectionSettings | None = None, keep_features: bool = False
+) -> Detected:
+    """It starts with empty state, as a new agent does. Features take three times the memory that flows do."""
     pipeline = build_pipeline(settings or DetectionSettings(), scorer, Problems())
     features = []
     verdicts = []
@@ -39,7 +41,8 @@ def detect(flows: Flows, scorer: Scorer, settings: DetectionSettings | None = No
     for first_row, batch in batches(flows):
         result = pipeline.process(batch)
         scored = result.scored[0]
-        features.append(scored.features)
+        if keep_features:
+            features.append(scored.features)
         verdicts.append(scored.verdicts)
         latest |= {event.incident.id: event.incident for event in result.events}
         for incident, finding in result.assigned:
@@ -47,7 +50,7 @@ def detect(flows: Flows, scorer: Scorer, settings: DetectionSettings | None = No
                 rows.setdefault(incident.id, []).append(first_row + finding.rows)
     latest |= {event.incident.id: event.incident for event in pipeline.finish()}
     return Detected(
-        features=Features.join(features),
+        features=Features.join(features) if keep_features else None,
         verdicts=Verdicts.join(verdicts),
         incidents=[IncidentRows(latest[name], np.concatenate(parts)) for name, parts in rows.items()],
     )

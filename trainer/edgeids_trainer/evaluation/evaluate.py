@@ -47,18 +47,21 @@ class Evaluation:
 class _ScoredFile:
     truth: np.ndarray
     verdicts: Verdicts
-    features: Features
+    features: Features | None
     outcome: Outcome | None = None
 
 
 class _FileScorer:
     """Scores one file at a time. `classes` grows by those that the files have and the model lacks."""
 
-    def __init__(self, detection: DetectionSettings, benign: bool, offenders: Sequence[str]) -> None:
+    def __init__(
+        self, detection: DetectionSettings, benign: bool, offenders: Sequence[str], keep_features: bool
+    ) -> None:
         self.scorer = Scorer(Bundle.load(detection.model))
         self.classes = {name: number for number, name in enumerate(self.scorer.manifest.classes)}
         self._detection = detection
         self._benign = benign
+        self._keep_features = keep_features
         self._offenders = Networks(offenders)
         self._local = local_networks([*map(str, local_networks(detection.local).ranges), *offenders])
 
@@ -77,7 +80,7 @@ class _FileScorer:
             self.classes[name] = len(self.classes)
         if SOME_ATTACK in lacking:
             self.classes.setdefault(OTHER_ATTACK, len(self.classes))
-        detected = detect(flows, self.scorer, self._detection)
+        detected = detect(flows, self.scorer, self._detection, self._keep_features)
         return _ScoredFile(
             truth=class_numbers(flows.label, list(self.classes), self.classes.get(OTHER_ATTACK, UNLABELLED)),
             verdicts=detected.verdicts,
@@ -95,7 +98,7 @@ def evaluate(
     keep_features: bool = False,
 ) -> Evaluation:
     """Each capture starts with empty windows."""
-    file_scorer = _FileScorer(detection, benign, offenders)
+    file_scorer = _FileScorer(detection, benign, offenders, keep_features)
     scorer = file_scorer.scorer
     problems = Problems()
     truths = [np.empty(0, int)]
@@ -107,7 +110,7 @@ def evaluate(
             scored = file_scorer.score(batch)
             truths.append(scored.truth)
             verdicts.append(scored.verdicts)
-            if keep_features:
+            if keep_features and scored.features is not None:
                 features.append(scored.features)
             if scored.outcome:
                 captures[path] = scored.outcome

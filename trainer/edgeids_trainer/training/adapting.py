@@ -100,7 +100,8 @@ def _rows_of_table(table: Rows, scorer: Scorer) -> _FileRows:
 def _rows_of_flows(flows: Flows, scorer: Scorer) -> _FileRows:
     """The labelled behaviours that the model gets wrong are corrections. What is under no incident is normal."""
     classifier = Scorer(scorer.bundle.changed(novelty_threshold=None))  # What is novel elsewhere may be normal here.
-    detected = detect(flows, classifier)
+    detected = detect(flows, classifier, keep_features=True)
+    assert detected.features is not None
     quantized = scorer.encode(detected.features)
     flagged = detected.verdicts.label > 0
     under_incident = np.zeros(len(flows), bool)
