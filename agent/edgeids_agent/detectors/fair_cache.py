@@ -55,5 +55,6 @@ class FairCache(Generic[Owner, Key, Value]):
             self._size -= len(own) - share
             if share == 0:
                 del self._entries[owner]
-            elif share < len(own):
-                self._entries[owner] = dict(islice(own.items(), len(own) - share, None))
+            else:
+                for key in list(islice(own, len(own) - share)):
+                    del own[key]

@@ -54,6 +54,7 @@ class Directory:
         self._index = Index()
         self._unindexed: dict[bytes, int] = {}
         self._handovers: deque[Handover] = deque(maxlen=MAX_HANDOVERS)
+        self._handed_over: set[bytes] = set()  # Their addresses, which spare all others the search.
         self._removed_rows: list[int] = []
         self._is_full = False
 
@@ -61,9 +62,10 @@ class Directory:
         return iter(self.by_row.values())
 
     def at(self, address: bytes, time: float = math.inf) -> Device | None:
-        for handover in self._handovers:
-            if handover.address == address and time < handover.time:
-                return handover.former_holder
+        if address in self._handed_over:
+            for handover in self._handovers:
+                if handover.address == address and time < handover.time:
+                    return handover.former_holder
         return self.by_address.get(address)
 
     def called(self, name: str) -> list[Device]:
@@ -216,6 +218,7 @@ class Directory:
             if holder.mac or self._is_another_host(holder, owner, address):
                 self._detach(holder, address)
                 self._handovers.append(Handover(address, time, holder))
+                self._handed_over = {handover.address for handover in self._handovers}
             else:
                 self.remove(holder, merged_into=owner)
         if _is_ipv4(address) or owner.mac_since == math.inf:
