@@ -21,6 +21,7 @@ from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.names import Names
+from edgeids_streams.records.ports import DNS_PORT
 
 QUIET_KINDS = ("command-and-control", "exfiltration", "mining", "dns-tunnel", "dga", "lateral", "ics-abuse")
 DNS_KINDS = ("dns-tunnel", "dga")
@@ -28,7 +29,6 @@ MIN_DEVICE_DAYS = 7
 ATTACK_AFTER = 4.5 * DAY
 DEADLINE_FLOWS = 3
 DEADLINE_SECONDS = 600
-DNS_PORT = 53
 
 
 def is_address(column, text):

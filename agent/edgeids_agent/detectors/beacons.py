@@ -11,11 +11,11 @@ from edgeids_agent.detectors.beacon_history import Checkpoints, Conversations, S
 from edgeids_agent.detectors.companion import CompanionDetector, Host, spell_seconds
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL, HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
-from edgeids_agent.devices.conversations import WEB_PORTS
 from edgeids_agent.devices.device import SETTLED, Device
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register
+from edgeids_agent.incidents.services import protocol_and_port_of
 from edgeids_agent.incidents.snapshots import example_flows
 from edgeids_agent.state.checkpoint import SavedState
 from edgeids_models import companions
@@ -27,6 +27,7 @@ from edgeids_streams.records.domains import registered_domain
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.hash_table import address_key
 from edgeids_streams.records.names import Names
+from edgeids_streams.records.ports import WEB_PORTS
 
 BEACON = register(
     Kind(
@@ -211,7 +212,7 @@ class BeaconDetector(CompanionDetector):
             score_sum=float(table.scores[conversation]) * count,
             handshake=True,
             target=int(address_key("", addresses.column([flow.dst]))[0]),
-            protocol_and_port=flow.proto << 16 | flow.dport,
+            protocol_and_port=protocol_and_port_of(flow),
         )
 
     def _severity(self, gateway: str, flow: ExampleFlow, score: float) -> Severity | None:

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgeids_agent.devices.conversations import DNS_PORT, HTTPS_PORT, NTP_PORT, WEB_PORTS
 from edgeids_agent.devices.descriptions import habits_text
 from edgeids_agent.devices.device import ANY_ADDRESS, OUTSIDE_CLIENTS, Device, Service, Standing
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, ICMPV6, TCP, UDP
+from edgeids_streams.records.ports import DNS_PORT, HTTPS_PORT, NTP_PORT, WEB_PORTS
 
 SMALL_PACKET_BYTES = 120  # An ordinary ping, NTP request or DNS question is no larger.
 MISSING_DOMAIN_SECONDS = 600

@@ -10,13 +10,13 @@ from cachetools import LRUCache
 from edgeids_agent.devices.site import Site, Usage
 from edgeids_agent.incidents.findings import Finding
 from edgeids_agent.incidents.kinds import Kind
+from edgeids_agent.incidents.services import protocol_and_port_of
 from edgeids_streams.protocol.alert import ExampleFlow, Severity
 from edgeids_streams.records import addresses
-from edgeids_streams.records.flows import PORT_PROTOCOLS, TCP, Flows, State
+from edgeids_streams.records.flows import TCP, Flows, State
 
 
 def flow_finding(kind: Kind, key: int, flow: ExampleFlow, clock_ms: int, severity: Severity, reason: str) -> Finding:
-    port = flow.dport if flow.proto in PORT_PROTOCOLS else 0
     return Finding(
         kind=kind,
         key=key,
@@ -27,7 +27,7 @@ def flow_finding(kind: Kind, key: int, flow: ExampleFlow, clock_ms: int, severit
         reason=reason,
         severity=severity,
         target=zlib.crc32(flow.dst.encode()),
-        protocol_and_port=flow.proto << 16 | port,
+        protocol_and_port=protocol_and_port_of(flow),
     )
 
 

@@ -9,14 +9,13 @@ from edgeids_agent.detectors.flagged import FlaggedFlows
 from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
 from edgeids_streams.records.fair_table import FairTable, owner_ids
 from edgeids_streams.records.hash_table import mix
+from edgeids_streams.records.ports import HTTP_PORT, HTTPS_PORT
 from edgeids_streams.records.window_update import Visitors, WindowUpdate
 
 PERIOD_SECONDS = 3600
 FULL_WEIGHT = 16  # Of a flow with a confident score.
 PACKETS_PER_FLOW = 250  # Where a kind counts packets, a flow counts once more for each so many.
 MAX_EXTRA_FLOWS = 48
-HTTP_PORT = 80
-HTTPS_PORT = 443
 
 _WEIGHT_NEEDED = flow_kinds.by_number(lambda kind: kind.flows_needed * FULL_WEIGHT, int)
 _QUIET_SECONDS = flow_kinds.by_number(lambda kind: kind.quiet_seconds, int)

@@ -6,6 +6,7 @@ A count is exact unless it begins with "about" or "at least".
 import ipaddress
 from collections.abc import Sequence
 
+from edgeids_agent.devices.descriptions import duration_text
 from edgeids_agent.incidents.summary import Summary, Tally, port_key
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import PORT_PROTOCOLS, PROTOCOL_NAMES, split_protocol_and_port
@@ -156,11 +157,4 @@ def _listed(items: Sequence[str]) -> str:
 
 
 def _span_and_failures(summary: Summary, seconds: float) -> str:
-    return f"in {_duration(seconds)}, {summary.failed / summary.reports:.0%} unanswered or refused"
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("days", 86_400), ("h", 3600), ("min", 60)):
-        if seconds >= 2 * length:
-            return f"{seconds / length:.0f} {unit}"
-    return f"{max(seconds, 1):.0f} s"
+    return f"in {duration_text(max(seconds, 1))}, {summary.failed / summary.reports:.0%} unanswered or refused"

@@ -11,7 +11,6 @@ from edgeids_agent.detectors.dns import DNS_TUNNEL
 from edgeids_agent.detectors.fair_cache import FairCache
 from edgeids_agent.detectors.flow_kinds import HOUR
 from edgeids_agent.detectors.interface import BatchResult, Detected, DetectorContext
-from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.incidents.findings import Finding, ScoredRows
 from edgeids_agent.incidents.incident import incident_key
 from edgeids_agent.incidents.kinds import Kind, register
@@ -26,6 +25,7 @@ from edgeids_streams.records.flows import ICMP, ICMPV6, UDP, Flows
 from edgeids_streams.records.hash_table import address_key
 from edgeids_streams.records.names import Names
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import DNS_PORT
 
 ICMP_TUNNEL = register(
     Kind(

@@ -19,7 +19,6 @@ from edgeids_agent.detectors.flow_findings import to_findings
 from edgeids_agent.detectors.flow_kinds import COMMAND_AND_CONTROL
 from edgeids_agent.detectors.interface import Arrived, BatchResult, Detected, DetectorContext, ModelDetector
 from edgeids_agent.detectors.routing import route
-from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.devices.site import Site
 from edgeids_agent.incidents.findings import ScoredRows
 from edgeids_agent.incidents.services import services_of
@@ -31,6 +30,7 @@ from edgeids_models.inference.scorer import Verdicts
 from edgeids_streams.records import addresses
 from edgeids_streams.records.class_names import class_numbers
 from edgeids_streams.records.flows import UDP, UNLABELLED, Flows
+from edgeids_streams.records.ports import DNS_PORT
 
 
 class FlowDetector(ModelDetector):

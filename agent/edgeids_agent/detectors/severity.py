@@ -17,10 +17,11 @@ import numpy as np
 from edgeids_agent.detectors import flow_kinds
 from edgeids_agent.incidents.kinds import CONFIDENT_SCORE
 from edgeids_models.features.matrix import Features
-from edgeids_models.features.per_flow import BARE_PACKET_BYTES, FIRST_UNRESERVED_PORT
+from edgeids_models.features.per_flow import BARE_PACKET_BYTES
 from edgeids_streams.protocol.alert import Severity
 from edgeids_streams.records.flows import Flows
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import FIRST_HIGH_PORT
 
 # Counts are over the `_minute` or `_hour` window that the rule names.
 LOGIN_SWEEP_HOSTS = 8
@@ -132,7 +133,7 @@ def _port_scan(rows: _Rows) -> _Grade:
     # A server's replies go to a new ephemeral port each time, and look like this when their requests were not seen.
     probes = ((failed >= MOSTLY) | was_reset) & ~rows.flag("port_ephemeral")
     # Programs that open a port for each transfer or call use high ones.
-    reserved = rows.flows.dport < FIRST_UNRESERVED_PORT
+    reserved = rows.flows.dport < FIRST_HIGH_PORT
     has_message = rows.flag("udp") & (rows["src_packet_size"] > BARE_PACKET_BYTES) & ~reserved
     min_ports = np.where(reserved | rows.flag("same_network"), PORT_SCAN_MEDIUM_PORTS, OUTSIDE_PORT_SCAN_MEDIUM_PORTS)
     medium = probes & (ports >= np.where(has_message, UDP_SCAN_MEDIUM_PORTS, min_ports))
@@ -162,7 +163,7 @@ def _packet_flood(rows: _Rows) -> _Grade:
     lasts = rows["duration_ms"] > 0  # A sampling exporter makes thousands of packets out of one.
     # Video, tunnels and speed tests send as fast, but over UDP to a high port of a host that is near or has answered.
     known_peer = rows.flag("same_network", "pair_ever_answered", "to_group")
-    may_be_stream = rows.flag("udp") & known_peer & (rows.flows.dport >= FIRST_UNRESERVED_PORT)
+    may_be_stream = rows.flag("udp") & known_peer & (rows.flows.dport >= FIRST_HIGH_PORT)
     # One direction of a TCP transfer looks the same too, if the exporter misses the other.
     may_be_stream |= rows.flag("tcp") & rows.flag("unanswered")
     fast = (packets >= FLOOD_HIGH_PACKETS) & (rows["src_packet_rate"] >= FLOOD_HIGH_PACKET_RATE)
@@ -175,7 +176,7 @@ def _distributed_flood(rows: _Rows) -> _Grade:
     volume = _packet_flood(rows)
     count = rows["target_flows_minute"]
     outsiders = ~rows.flag("same_network")
-    may_be_peers = rows.flag("udp") & (rows.flows.dport >= FIRST_UNRESERVED_PORT) & ~rows.flag("from_service_port")
+    may_be_peers = rows.flag("udp") & (rows.flows.dport >= FIRST_HIGH_PORT) & ~rows.flag("from_service_port")
     sources = rows["target_sources_minute"]
     crowd = sources >= np.where(may_be_peers, PEERS_HIGH_SOURCES, FLOOD_HIGH_SOURCES)
     heavy = (sources >= FLOOD_HIGH_SOURCES) | (count * rows["src_packets"] >= FLOOD_MEDIUM_PACKETS)

@@ -7,11 +7,11 @@ import numpy as np
 from edgeids_agent.detectors.device_findings import SiteBatch
 from edgeids_agent.detectors.interface import BatchResult
 from edgeids_agent.devices.columns import NO_ROW
-from edgeids_agent.devices.conversations import DNS_PORT
 from edgeids_agent.devices.device import Standing
 from edgeids_agent.incidents.findings import Finding
 from edgeids_streams.protocol.alert import OPEN, Severity
 from edgeids_streams.records import addresses
+from edgeids_streams.records.ports import DNS_PORT
 
 SCAN_LEAD_SECONDS = 600  # A scan's first probes come before its incident opens.
 

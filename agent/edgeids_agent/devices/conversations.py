@@ -13,13 +13,8 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import TCP, UDP, Flows, State
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import FIRST_EPHEMERAL_PORT, FIRST_HIGH_PORT, NTP_PORT
 
-FIRST_HIGH_PORT = 1024
-FIRST_EPHEMERAL_PORT = 32768
-DNS_PORT = 53
-NTP_PORT = 123
-HTTPS_PORT = 443
-WEB_PORTS = (80, HTTPS_PORT)
 DHCP_PORTS = (67, 68, 546, 547)
 DISCOVERY_PORTS = (137, 138, 1900, 3702, 5353, 5355)  # NetBIOS, SSDP, WS-Discovery, mDNS and LLMNR.
 ECHO_TYPES = (0, 8, 128, 129)  # Of ICMP and ICMPv6.

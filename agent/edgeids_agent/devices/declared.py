@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Sequence
 
-from edgeids_agent.devices.conversations import FIRST_HIGH_PORT, Conversation
+from edgeids_agent.devices.conversations import Conversation
 from edgeids_agent.devices.device import Device, Service, Standing
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
 from edgeids_streams.protocol.permits import NAMES_AND_TIME, Permit
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
+from edgeids_streams.records.ports import FIRST_HIGH_PORT
 
 _NO_ADDRESS = bytes(16)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Index
-from edgeids_agent.devices.conversations import DNS_PORT, FIRST_HIGH_PORT, NTP_PORT, Conversation
+from edgeids_agent.devices.conversations import Conversation
 from edgeids_agent.devices.device import (
     ANY_ADDRESS,
     HOUR,
@@ -26,6 +26,7 @@ from edgeids_streams.protocol.devices import ANY_HIGH_PORT
 from edgeids_streams.protocol.permits import NAMES_AND_TIME
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
+from edgeids_streams.records.ports import DNS_PORT, FIRST_HIGH_PORT, NTP_PORT
 
 QUIET_SHARE = 0.25  # A device settles once this share of the learning time has brought few new services.
 FEW_ADDITIONS = 2

@@ -2,9 +2,10 @@
 
 import zlib
 
-from edgeids_agent.devices.conversations import NTP_PORT, WEB_PORTS, Conversation
+from edgeids_agent.devices.conversations import Conversation
 from edgeids_agent.devices.device import Device, DeviceTable
 from edgeids_streams.records import addresses
+from edgeids_streams.records.ports import NTP_PORT, WEB_PORTS
 
 VARIETY_BITS = 512
 # Counts of outside domains or, with no names, of IPv4 /8 and IPv6 /24 networks.

@@ -7,7 +7,6 @@ from itertools import compress
 
 import msgspec
 
-from edgeids_agent.devices.conversations import FIRST_HIGH_PORT
 from edgeids_agent.devices.declared import declare
 from edgeids_agent.devices.device import (
     ANY_ADDRESS,
@@ -23,6 +22,7 @@ from edgeids_agent.devices.site import Devices, Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT, DeviceRequest
 from edgeids_streams.records import addresses
 from edgeids_streams.records.domains import registered_domain
+from edgeids_streams.records.ports import FIRST_HIGH_PORT
 from edgeids_streams.runtime.errors import UserError
 
 _NAME = re.compile(r"[^\W\d][\w.-]{0,62}")

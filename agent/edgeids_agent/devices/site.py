@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgeids_agent.devices.columns import NO_ROW, Groups, occurrences
-from edgeids_agent.devices.conversations import DNS_PORT, Conversation, Conversations, conversations_of, is_lone_reply
+from edgeids_agent.devices.conversations import Conversation, Conversations, conversations_of, is_lone_reply
 from edgeids_agent.devices.device import DAY, GENERAL_PURPOSE, LEARNING, SETTLED, Device, Limits, Reported, Standing
 from edgeids_agent.devices.directory import Directory, address_hashes
 from edgeids_agent.devices.matching import Matcher
@@ -23,6 +23,7 @@ from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.domains import registered_domain
 from edgeids_streams.records.flows import PORT_PROTOCOLS, Flows
 from edgeids_streams.records.names import Names
+from edgeids_streams.records.ports import DNS_PORT
 from edgeids_streams.runtime.problems import Problems
 
 MAX_NEW_DEVICES_A_BATCH = 1024

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from msgspec.structs import replace
 
-from edgeids_agent.devices.conversations import DISCOVERY_PORTS, FIRST_HIGH_PORT
+from edgeids_agent.devices.conversations import DISCOVERY_PORTS
 from edgeids_agent.devices.device import ANY_ADDRESS, LOCAL_CLIENTS, OUTSIDE_CLIENTS, Device, Service
 from edgeids_agent.devices.site import Site
 from edgeids_streams.protocol.devices import ANY_HIGH_PORT
@@ -12,6 +12,7 @@ from edgeids_streams.protocol.permits import ALL_PORTS, ANYWHERE, LOCAL, NAMES_A
 from edgeids_streams.records import addresses
 from edgeids_streams.records.addresses import Networks
 from edgeids_streams.records.flows import ICMP, ICMPV6, PORT_PROTOCOLS, UDP
+from edgeids_streams.records.ports import FIRST_HIGH_PORT
 
 IGMP = 2
 MAX_ADDRESSES_A_NAME = 64

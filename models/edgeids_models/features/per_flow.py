@@ -6,6 +6,7 @@ from edgeids_models.features.registry import PORT_CODE, PORT_CODE_BITS
 from edgeids_streams.records import addresses
 from edgeids_streams.records.flows import ICMP, TCP, UDP, Flows, State
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import FIRST_EPHEMERAL_PORT, FIRST_HIGH_PORT
 
 PORT_GROUPS = {
     "port_dns": (53, 853),
@@ -18,11 +19,9 @@ PORT_GROUPS = {
         *(102, 502, 1700, 1883, 4840, 5222, 5223, 5228, 5671, 5672, 5683, 5684, 8883, 20000, 47808),
         *(500, 1194, 3478, 3544, 4500, 5060, 5349, 19302, 41641, 51820),  # Calls and tunnels, which check in too.
     ),
-    "port_reserved": (),  # Any other port below FIRST_UNRESERVED_PORT.
+    "port_reserved": (),  # Any other port below FIRST_HIGH_PORT.
 }
 LOGIN_PORTS = {"port_ssh": (22, 2222), "port_telnet": (23, 2323), "port_file_share": (139, 445)}
-FIRST_UNRESERVED_PORT = 1024
-FIRST_EPHEMERAL_PORT = 32768
 REFLECTED_PORTS = (1900, 3702, 5353, 11211)  # Of the services above that which floods are reflected off.
 ICMP_NOTICES = (3, 4, 5, 9, 10, 11, 12)  # Errors, redirects and router discovery.
 ICMPV6_NOTICES = (1, 2, 3, 4, *range(130, 144))  # Errors, multicast listeners and neighbour discovery.
@@ -35,7 +34,7 @@ _ALL_ONES = 0xFF  # The last byte of an IPv4 broadcast address, and the first of
 
 def _group_of_each_port() -> np.ndarray:
     groups = np.full(65536, len(PORT_GROUPS), np.uint8)
-    groups[1:FIRST_UNRESERVED_PORT] = list(PORT_GROUPS).index("port_reserved")
+    groups[1:FIRST_HIGH_PORT] = list(PORT_GROUPS).index("port_reserved")
     for number, ports in enumerate(PORT_GROUPS.values()):
         groups[list(ports)] = number
     return groups
@@ -54,7 +53,7 @@ def _private_prefixes() -> np.ndarray:
 _GROUP_OF_PORT = _group_of_each_port()
 _GROUP_NUMBERS = np.arange(len(PORT_GROUPS), dtype=np.uint8)[:, None]
 _PRIVATE = _private_prefixes()
-_SERVICE_PORTS = NumberSet([*range(1, FIRST_UNRESERVED_PORT), *REFLECTED_PORTS])
+_SERVICE_PORTS = NumberSet([*range(1, FIRST_HIGH_PORT), *REFLECTED_PORTS])
 _NOTICES = np.array([np.isin(np.arange(256), types) for types in (ICMPV6_NOTICES, ICMP_NOTICES)])
 
 

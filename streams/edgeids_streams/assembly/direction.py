@@ -14,13 +14,13 @@ from edgeids_streams.records.exported import SYN, Records
 from edgeids_streams.records.flows import ICMP, TCP, UDP
 from edgeids_streams.records.hash_table import BatchUpdate, HashTable, address_key, mix
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import FIRST_HIGH_PORT
 
 ANSWER_SECONDS = 6  # How long after a broadcast or multicast its answers may come. SSDP allows 5 s.
 MAX_QUESTIONS = 4096
 REFLECTION_SOURCES = 20  # So many hosts, replying unasked to one with no pause of...
 REFLECTION_PAUSE = 5.0  # ...this many seconds, are an attack on it.
 MIN_AMPLIFIED_BYTES = 400
-FIRST_UNRESERVED_PORT = 1024
 UDP_HEADERS = 28
 MAX_BARE_TCP_BYTES = 80  # Headers and options, with no data.
 
@@ -88,7 +88,7 @@ class Direction:
         if unasked.any():
             replies = records[unasked]
             # No client asks from a reserved port for a large answer, so one such reply is enough.
-            misdirected = (replies.proto == UDP) & (replies.dport < FIRST_UNRESERVED_PORT)
+            misdirected = (replies.proto == UDP) & (replies.dport < FIRST_HIGH_PORT)
             misdirected &= _AMPLIFIER_PORTS.holds(replies.sport)
             reflected[unasked] = self._is_one_of_many(replies) | is_large[unasked] & misdirected
         return Oriented(records.swapped(backwards & ~reflected), notice, reflected)

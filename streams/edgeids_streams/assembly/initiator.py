@@ -5,8 +5,8 @@ import numpy as np
 from edgeids_streams.records.exported import ACK, FIN, PSH, RST, SYN, Records
 from edgeids_streams.records.flows import ICMP, ICMPV6, TCP
 from edgeids_streams.records.number_set import NumberSet
+from edgeids_streams.records.ports import FIRST_EPHEMERAL_PORT
 
-FIRST_EPHEMERAL_PORT = 32768
 ICMP_REPLY_TYPES = NumberSet([0, 14, 18])  # Echo, timestamp and address mask.
 ICMPV6_ECHO_REPLY = 129
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from edgeids_streams.packets.links import ARP, IPV4, IPV6
 from edgeids_streams.packets.names.payloads import MAX_MESSAGE_BYTES
-from edgeids_streams.packets.names.reader import DHCP_CLIENT_PORT, DHCP_SERVER_PORT, DNS_PORT
+from edgeids_streams.packets.names.reader import DHCP_CLIENT_PORT, DHCP_SERVER_PORT
 from edgeids_streams.packets.names.server_names import CLIENT_HELLO, HTTP_METHODS, TLS_HANDSHAKE
 from edgeids_streams.records.flows import ICMPV6, TCP, UDP
+from edgeids_streams.records.ports import DNS_PORT
 
 # Operations. A is the accumulator, X the index register, and K the instruction's operand.
 _LOAD_CONSTANT_TO_X = 0x01

@@ -14,7 +14,6 @@ from edgeids_streams.records import addresses
 from edgeids_streams.records.exported import EARLIEST_TIME, LATEST_TIME
 from edgeids_streams.records.names import AddressClaim
 
-DNS_PORT = 53
 LOCAL_NAME_PORTS = (137, 5353, 5355)  # NetBIOS, mDNS and LLMNR ask the neighbours, and no resolver.
 MAX_NAME_LENGTH = 253
 MAX_ANSWERS = 32

@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from edgeids_streams.formats.names import fields
 from edgeids_streams.formats.names.reader import NameReader
 from edgeids_streams.records.names import AddressClaim, Lookup, ServerName
+from edgeids_streams.records.ports import DNS_PORT
 
 Event = dict[str, Any]
 
@@ -42,7 +43,7 @@ class SuricataNames(NameReader):
     def _dns(self, event: Event) -> None:
         dns = event["dns"]
         # Some versions log a response from the client's side, and others from the resolver's.
-        from_resolver = event["src_port"] == fields.DNS_PORT != event["dest_port"]
+        from_resolver = event["src_port"] == DNS_PORT != event["dest_port"]
         client, resolver = ("dest", "src") if from_resolver else ("src", "dest")
         question = (dns.get("queries") or [dns])[0]  # Version 3 of the log has a list.
         if event[f"{resolver}_port"] in fields.LOCAL_NAME_PORTS or not question.get("rrname"):

@@ -25,8 +25,8 @@ from edgeids_streams.packets.names.payloads import (
 from edgeids_streams.records.flows import TCP, UDP
 from edgeids_streams.records.hash_table import address_key
 from edgeids_streams.records.names import Names
+from edgeids_streams.records.ports import DNS_PORT
 
-DNS_PORT = 53
 DHCP_SERVER_PORT = 67
 DHCP_CLIENT_PORT = 68
 MAX_RATE = 5000  # Packets a second, of each of DNS, DHCP and server names.
