@@ -5,7 +5,7 @@ import sys
 import time
 
 from benchmarks.measuring import row, whole
-from tests.builders import START, csv_text, json_text, meter, zeek_json
+from tests.builders import START, csv_text, json_text, meter, table, zeek_json
 from tests.services.processes import EDGEIDS
 
 LOOKUPS = 100_000
@@ -36,6 +36,19 @@ def names(_, folder):
         (folder / "dns.log").write_bytes(text if isinstance(text, bytes) else text.encode())
         seconds, peak = whole(*EDGEIDS, "scan", flows, folder / "dns.log", repeats=2)
         row(title, f"{LOOKUPS / (seconds - start_up):,.0f}", f"{peak:.0f}")
+
+
+def training(load, folder):
+    """`edgeids train`, on made-up tables and on the flows of the workload."""
+    row("Training", "CPU s", "Peak, MB")
+    inputs = {}
+    for count in (1000, 25_000):
+        (folder / f"{count}.csv").write_text(csv_text(table(count)))
+        inputs[f"A table of {count:,} rows"] = [folder / f"{count}.csv"]
+    inputs["The built-in model, fitted to 100,000 flows"] = [load(100_000), "--from", "builtin"]
+    for title, words in inputs.items():
+        seconds, peak = whole(*EDGEIDS, "train", *words, "-o", folder / "trained.bundle")
+        row(title, f"{seconds:.1f}", f"{peak:.0f}")
 
 
 def _seconds(*command, repeats=5):

@@ -48,6 +48,7 @@ def test_it_gives_the_union_of_the_files_in_order(files):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sorter, "BLOCK_ROWS", 3)
         patch.setattr(sorter, "MIN_RUN_ROWS", 10)
+        patch.setattr(sorter, "MIN_MERGED_ROWS", 5)
         assert sort(files) == sorted(union.elements())
 
 
@@ -55,6 +56,14 @@ def test_at_the_default_sizes_shuffled_rows_are_never_all_in_memory():
     codec = Numbers()
     assert sort([np.random.default_rng(0).permutation(1_000_000)], codec, piece=5000) == list(range(1_000_000))
     assert codec.largest_pool < 80_000
+
+
+def test_rows_in_order_with_a_stale_one_now_and_then_take_little_memory_however_many_they_are():
+    codec = Numbers()
+    rows = np.arange(4_000_000)
+    rows[::10_000] = 0
+    assert sort([rows], codec, piece=4096) == sorted(rows.tolist())
+    assert codec.largest_pool <= sorter.MIN_RUN_ROWS
 
 
 def test_rows_that_all_have_one_time_are_never_all_in_memory():

@@ -30,10 +30,24 @@ def test_a_full_index_finds_each_key_and_no_other():
     assert (found[131_072:] == MISSING).all()
 
 
-@given(st.lists(st.sampled_from([0, 1, 2, 3, 2**40, 2**63, 2**64 - 1]), max_size=40))
-def test_the_order_is_stable_even_for_keys_that_differ_only_in_their_last_bits(keys):
-    keys = np.array(keys, np.uint64)
+@given(st.lists(st.sampled_from([0, 1, 2, 3, 2**40, 2**63, 2**64 - 1]), max_size=40), st.sampled_from([1, 300]))
+def test_the_order_is_stable_even_for_keys_that_differ_only_in_their_last_bits(keys, repeats):
+    keys = np.array(keys * repeats, np.uint64)
     np.testing.assert_array_equal(stable_order(keys), keys.argsort(kind="stable"))
+
+
+@given(st.lists(st.integers(0, 255), min_size=1), st.sampled_from([np.uint8, np.int32, np.int64]))
+def test_small_numbers_of_any_type_are_ordered_too(numbers, dtype):
+    numbers = np.array(numbers * 300, dtype)
+    np.testing.assert_array_equal(stable_order(numbers), numbers.argsort(kind="stable"))
+
+
+def test_a_key_that_takes_a_dropped_keys_row_starts_from_zero():
+    table = HashTable(10)
+    BatchUpdate(table, hashed(range(200))).store("value", np.ones(200, np.uint8))
+    table.keep(np.arange(50), 256)
+    update = BatchUpdate(table, hashed(range(1000, 1100)))
+    assert update.fresh.all() and not update.previous("value", np.ones(100, np.uint8)).any()
 
 
 @given(st.lists(st.lists(st.tuples(st.integers(0, 6), st.integers(0, 255), st.booleans()), min_size=1), max_size=5))
