@@ -50,7 +50,7 @@ def serving(kind, folder):
 
 @cache
 def plain_install():
-    """With the extras beside it, paho would load a DNS library that no gateway has."""
+    """The agent with none of the extras, as on a gateway."""
     uv, folder = [sys.executable, "-m", "uv", "--quiet"], CACHE.absolute() / "agent"
     run(*uv, "venv", "--allow-existing", "--python", sys.executable, folder)
     run(*uv, "pip", "install", "--compile-bytecode", "--python", folder, "-c", ROOT / "requirements.lock", "-e", ROOT)
@@ -60,15 +60,14 @@ def plain_install():
 class Agent:
     """As deployed: with a trust key, samples and metrics."""
 
-    def __init__(self, folder, bus=None, *words, trust=True):
+    def __init__(self, folder, bus=None, *words, trust=True, wrapper=()):
         self._port, self.bus = free_port(), bus
         signing_key(folder)
         state = ["--state-dir", folder / f"state-{self._port}", "--metrics", f"127.0.0.1:{self._port}"]
         state += ["--trust", folder / "signing-key.pub"] * trust
         where = [*bus.flags, "--name", bus.name, "--group", bus.group] if bus else ["--output", folder / "eve.json"]
-        self.process = Process([plain_install(), "agent", *state, *where, *words], folder / "agent.log").says(
-            "connected to" if bus else "is running"
-        )
+        command = [*wrapper, plain_install(), "agent", *state, *where, *words]
+        self.process = Process(command, folder / "agent.log").says("connected to" if bus else "is running")
         self.process.says("is running")
         self.pid = self.process.child.pid
 

@@ -22,14 +22,14 @@ GATEWAYS = 200
 SCANS = 100
 
 
-def _share_of_a_core(pid, rate, send):
+def share_of_a_core(pid, rate, send, seconds=SECONDS):
     """While `send` is called so many times a second."""
     used = cpu_seconds(pid)
     began = time.perf_counter()
-    for number in range(rate * SECONDS):
+    for number in range(rate * seconds):
         time.sleep(max(began + number / rate - time.perf_counter(), 0))
         send()
-    time.sleep(max(began + SECONDS - time.perf_counter(), 0))
+    time.sleep(max(began + seconds - time.perf_counter(), 0))
     return (cpu_seconds(pid) - used) / (time.perf_counter() - began)
 
 
@@ -38,9 +38,9 @@ def _measure(name, agent, send, bare=""):
     for _ in range(200):
         send()
         time.sleep(0.01)
-    shares = [_share_of_a_core(agent.pid, rate, send) for rate in RATES]
+    shares = [share_of_a_core(agent.pid, rate, send) for rate in RATES]
     time.sleep(5)
-    idle = _share_of_a_core(agent.pid, 0, send)
+    idle = share_of_a_core(agent.pid, 0, send)
     if agent.scored() < 0.9 * sum(RATES) * SECONDS:
         raise SystemExit(f"the agent on {name} scored only {agent.scored()} flows")
     row(name, f"{idle:.2%}", *(f"{share:.1%}" for share in shares), bare)
@@ -87,7 +87,7 @@ def _bare_share(server, folder, lines):
         bare = Process(command, folder / "bare.log").says("ready")
         try:
             time.sleep(3)
-            return _share_of_a_core(bare.child.pid, RATES[-1], send)
+            return share_of_a_core(bare.child.pid, RATES[-1], send)
         finally:
             bare.kill()
 
@@ -104,9 +104,9 @@ def gateways(load, folder):
                 number, line = next(unsent)
                 writer.publish("flows", f"site-{number % GATEWAYS}", line)
 
-            _share_of_a_core(agent.pid, GATEWAYS, send)
+            share_of_a_core(agent.pid, GATEWAYS, send)
             row("Gateways", "Share of a core", "Flows scored")
-            row(GATEWAYS, f"{_share_of_a_core(agent.pid, GATEWAYS, send):.0%}", f"{agent.scored():,.0f}")
+            row(GATEWAYS, f"{share_of_a_core(agent.pid, GATEWAYS, send):.0%}", f"{agent.scored():,.0f}")
 
 
 def latency(load, folder):

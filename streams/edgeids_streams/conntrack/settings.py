@@ -24,6 +24,9 @@ class KernelSettings:
     def is_loaded(self) -> bool:
         return (self._folder / "nf_conntrack_count").exists()
 
+    def entry_count(self) -> int:
+        return self._value("nf_conntrack_count")
+
     def advice(self, *names: str) -> str:
         """How to turn on those of the named settings that are off, or nothing if all are on."""
         absent = [name for name in names if not (self._folder / name).exists()]
@@ -35,7 +38,7 @@ class KernelSettings:
 
     def is_tracking(self) -> bool:
         """The kernel tracks nothing until a rule asks for it. A datagram to ourselves shows whether one does."""
-        if self._value("nf_conntrack_count"):
+        if self.entry_count():
             return True
         try:
             with socket.socket(type=socket.SOCK_DGRAM) as probe:
@@ -43,7 +46,7 @@ class KernelSettings:
                 probe.sendto(b"", probe.getsockname())
         except OSError:  # With loopback down or closed, there is no telling.
             return True
-        return self._value("nf_conntrack_count") > 0
+        return self.entry_count() > 0
 
     def timeouts(self) -> dict[int, np.ndarray]:
         """For each protocol, the timeouts in rising order to which a packet can reset a connection."""
@@ -53,4 +56,4 @@ class KernelSettings:
         }
 
     def _value(self, name: str) -> int:
-        return int((self._folder / name).read_text())
+        return int((self._folder / name).read_bytes())

@@ -5,7 +5,7 @@ import logging
 import time
 
 from edgeids_streams.assembly.assembler import Assembly
-from edgeids_streams.conntrack import settings
+from edgeids_streams.conntrack import schedule, settings
 from edgeids_streams.conntrack.entries import decode_entries
 from edgeids_streams.conntrack.netlink import CHUNK_BYTES, ConntrackSockets
 from edgeids_streams.conntrack.tracker import ConnectionTracker
@@ -16,10 +16,7 @@ from edgeids_streams.sources.source import Source, SourceContext
 log = logging.getLogger("edgeids")
 
 URL = "conntrack://"
-EVENT_INTERVAL = 0.5
-MIN_LISTING_INTERVAL = 5.0
-MAX_LISTING_INTERVAL = 15.0
-LISTING_CPU_SHARE = 0.01  # A large table is listed less often, to stay near this share of a core.
+EVENT_INTERVAL = 0.75
 MAX_EVENT_CHUNKS = 16  # More than the socket holds, so that a flood of events cannot put off the next listing.
 
 
@@ -41,6 +38,8 @@ class Conntrack(Source):
             self.check()
         since = min(float(state), time.time()) if state else time.time()
         self._tracker = ConnectionTracker(since, self._kernel.timeouts())
+        self._schedule = schedule.ListingSchedule()
+        self._entry_count = self._kernel.entry_count()
         self._assembly = Assembly(url, context.problems)
 
     def check(self) -> None:
@@ -61,16 +60,23 @@ class Conntrack(Source):
 
     def _run(self) -> None:
         with contextlib.closing(self._sockets):
-            next_listing = 0.0
+            self._schedule.note_change(time.monotonic())
             while not self._stop.is_set():
-                if time.monotonic() >= next_listing:
+                if self._schedule.is_due(time.monotonic()):
                     cpu_before = time.thread_time()
                     self._list_table()
-                    interval = (time.thread_time() - cpu_before) / LISTING_CPU_SHARE
-                    next_listing = time.monotonic() + min(max(interval, MIN_LISTING_INTERVAL), MAX_LISTING_INTERVAL)
+                    self._schedule.note_listing(time.monotonic(), time.thread_time() - cpu_before)
                 self._stop.wait(EVENT_INTERVAL)
                 self._read_events()
+                self._watch_entry_count()
             self._list_table(flush=True)
+
+    def _watch_entry_count(self) -> None:
+        """A connection that begins raises the count, unless another ends meanwhile, which makes an event."""
+        count = self._kernel.entry_count()
+        if count != self._entry_count:
+            self._entry_count = count
+            self._schedule.note_change(time.monotonic())
 
     def _list_table(self, flush: bool = False) -> None:
         began = time.time()
@@ -95,6 +101,8 @@ class Conntrack(Source):
     def _read_events(self) -> None:
         for _ in range(MAX_EVENT_CHUNKS):
             messages = self._sockets.destroyed()
+            if messages:
+                self._schedule.note_change(time.monotonic())
             if entries := decode_entries(messages):
                 self._report(self._tracker.destroyed(entries, time.time()))
             if len(messages) < CHUNK_BYTES:
@@ -105,4 +113,4 @@ class Conntrack(Source):
     def _report(self, records: Records | None) -> None:
         if records:
             self._deliver(self._assembly.add(records, one_way=False))
-            self.state = str(time.time() - MAX_LISTING_INTERVAL).encode()  # Newer connections may be unreported.
+            self.state = str(time.time() - schedule.MAX_INTERVAL).encode()  # Newer connections may be unreported.
