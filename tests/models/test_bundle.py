@@ -4,6 +4,8 @@ import msgspec
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -85,6 +87,15 @@ class TestTrust:
 
     def test_a_good_one_is_taken(self):
         assert self.trust.bundle(self.message, "default", "flows", {"another key": 9})[1].manifest.version == 5
+
+    def test_only_an_ed25519_public_key_is_trusted(self, tmp_path):
+        public = (tmp_path / "signing-key.pub").read_bytes()
+        signing.Trust([b"A comment\r\n" + public.replace(b"\n", b"\r\n")]).verify("model/default", self.message)
+        other_curve = X25519PrivateKey.generate().public_key()
+        other_pem = other_curve.public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        for text in (b"", public[:40] + public[43:], (tmp_path / "signing-key").read_bytes(), other_pem):
+            with pytest.raises(UserError, match="an Ed25519 key in PEM"):
+                signing.Trust([text])
 
     def test_unsigned(self):
         self.refused("not signed", BUILTIN.to_bytes())

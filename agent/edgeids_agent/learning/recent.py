@@ -1,5 +1,6 @@
 """A ring of recent rows, to answer a label for a host and to try a new model on."""
 
+import random
 import zlib
 from collections.abc import Callable, Iterable
 
@@ -15,6 +16,7 @@ from edgeids_models.features.matrix import Features
 from edgeids_models.inference.corrections import Services, address_digests
 from edgeids_streams.protocol.messages import MAIN_MODEL
 from edgeids_streams.records import addresses
+from edgeids_streams.runtime.allocator import mapped_zeros
 
 SIZE = 8192
 HOST_ROWS_A_MINUTE = 30  # About so many of a busy host's flows are kept, so that it cannot push out the rest.
@@ -33,7 +35,7 @@ class RecentRows:
         self.companions = CompanionRows()  # These are not saved.
         self._domains_at = domains_at
         self._gateway_names: LRUCache[int, str] = LRUCache(MAX_GATEWAYS)
-        self._rng = np.random.default_rng(0)
+        self._random = random.Random(0)  # Loading numpy's generators would take 2.4 MB.
 
     def save(self) -> SavedState:
         return SavedState({"recent": self.columns}, {"recent_names": self.names, "recent_count": self.count})
@@ -60,7 +62,8 @@ class RecentRows:
         features = scored.features
         flows = scored.flows
         host_rate = features["source_flows_minute"] if flows else 1
-        rows = np.flatnonzero(self._rng.random(len(features), np.float32) * host_rate < HOST_ROWS_A_MINUTE)
+        draws = np.frombuffer(self._random.randbytes(4 * len(features)), np.uint32) / 2**32
+        rows = np.flatnonzero(draws * host_rate < HOST_ROWS_A_MINUTE)
         rows = rows[:: len(rows) // MAX_ROWS_A_BATCH + 1]
         new = {
             "values": features.values[:, rows].T,
@@ -79,7 +82,7 @@ class RecentRows:
         if self.names != features.names or self.columns.keys() != new.keys():
             self.names = features.names
             self.count = 0
-            self.columns = {name: np.zeros((SIZE, *column.shape[1:]), column.dtype) for name, column in new.items()}
+            self.columns = {name: mapped_zeros((SIZE, *column.shape[1:]), column.dtype) for name, column in new.items()}
         places = (self.count + np.arange(len(rows))) % SIZE
         for name, column in new.items():
             self.columns[name][places] = column

@@ -1,5 +1,6 @@
 """Chooses the rows to send to the trainer, within a budget of bytes a day."""
 
+import random
 import time
 from collections import defaultdict
 from typing import Literal, NamedTuple
@@ -66,7 +67,7 @@ class Sampler:
         self._rows = 0
         self._flushed = time.monotonic()
         self._started = self._flushed
-        self._rng = np.random.default_rng()
+        self._random = random.Random()
 
     def _budget(self, model: str) -> _Budget:
         return self._main_budget if model == MAIN_MODEL else self._companion_budget
@@ -76,7 +77,9 @@ class Sampler:
         for reason, allowed in budget.rows_allowed().items():
             if allowed <= 0:
                 continue
-            rows = np.sort(self._rng.permutation(np.flatnonzero(_eligible(reason, scored, result)))[:allowed])
+            eligible = np.flatnonzero(_eligible(reason, scored, result))
+            drawn = self._random.sample(range(len(eligible)), min(allowed, len(eligible)))
+            rows = eligible[sorted(drawn)]
             if len(rows):
                 budget.spend(reason, len(rows) * _ESTIMATED_ROW_BYTES)
                 labels = [scored.scorer.manifest.classes[label] for label in scored.verdicts.label[rows]]
