@@ -14,7 +14,7 @@ from tests.services.gateway import OUTSIDE, GatewayLab, inside
 DEVICES = [f"10.77.0.{number}" for number in range(128, 229)]
 PORTS = range(8000, 8008)  # With one, NAT would run out of source ports.
 QUIET_CONNECTIONS = 500
-SETTLING_SECONDS = 30  # Until the quiet connections have been reported.
+SETTLING_SECONDS = 65  # Until the quiet connections have been reported, and the first checkpoint has saved them.
 FILLING_SECONDS = 125  # The kernel keeps a closed connection for two minutes, and each listing pays for it.
 SECONDS = 50
 

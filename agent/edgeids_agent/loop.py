@@ -52,28 +52,28 @@ class Loop:
     activity: Activity
     status: StatusReporter
     metrics: Metrics
+    _last_input: float = field(default_factory=time.monotonic)
     _unacknowledged: deque[Callable[[], object]] = field(default_factory=lambda: deque(maxlen=MAX_UNACKNOWLEDGED))
 
     def run(self, stopping: Callable[[], bool]) -> None:
         watchdog = Watchdog()
-        for arrived, result in self.pipeline.process_all(self.connections.replayed()):
-            watchdog.feed()
-            self._act_on(arrived.batch, result)
+        self._replay(watchdog)
         self.announcer.announce(self.housekeeping.run())
         gc.freeze()  # Otherwise each full collection walks every imported module.
-        last_input = time.monotonic()
         try:
             while not stopping():
                 watchdog.feed()
-                is_idle = time.monotonic() - last_input > IDLE_AFTER_SECONDS
-                deliveries = self.connections.inbox.take(IDLE_WAIT_SECONDS if is_idle else MAX_WAIT_SECONDS)
-                if deliveries:
-                    last_input = time.monotonic()
-                self._timed_step(deliveries)
+                is_idle = time.monotonic() - self._last_input > IDLE_AFTER_SECONDS
+                self._timed_step(self.connections.inbox.take(IDLE_WAIT_SECONDS if is_idle else MAX_WAIT_SECONDS))
         except UserError:
             self._stop()
             raise
         self._stop()
+
+    def _replay(self, watchdog: Watchdog) -> None:
+        for arrived, result in self.pipeline.process_all(self.connections.replayed()):
+            watchdog.feed()
+            self._act_on(arrived.batch, result)
 
     def _step(self, deliveries: list[Delivery]) -> None:
         # 1. Score the records, and act on the trainer's messages. Alerts go into the spool.
@@ -111,6 +111,8 @@ class Loop:
 
     def _timed_step(self, deliveries: list[Delivery]) -> None:
         began = time.monotonic()
+        if deliveries:
+            self._last_input = began
         self._step(deliveries)
         self.metrics.observe_step(time.monotonic() - began, had_input=bool(deliveries))
 
