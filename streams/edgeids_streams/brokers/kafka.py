@@ -39,6 +39,7 @@ class KafkaBroker(Broker):
         super().__init__(settings, session, inbox, problems, MAX_PACKET_BYTES)
         self._options = client_options(settings, session.client)
         self._has_work = threading.Event()
+        self._probe_is_wanted = False
         self._groups: dict[str, list[Subscription]] = {}
         for subscription in session.subscriptions:
             self._groups.setdefault(subscription.shared or session.client, []).append(subscription)
@@ -53,6 +54,10 @@ class KafkaBroker(Broker):
 
     def _wake_sender(self) -> None:
         self._has_work.set()
+
+    def _ask_for_probe(self) -> None:
+        self._probe_is_wanted = True
+        self._wake_sender()
 
     def _wake_consumers(self) -> None:
         for wakeup in self._consumer_wakeups.values():
@@ -99,6 +104,9 @@ class KafkaBroker(Broker):
                     self._send(producer, packet)
                 elif closing:
                     return
+                elif self._probe_is_wanted:
+                    self._probe_is_wanted = False
+                    producer.probe()
                 elif not self._outgoing:
                     self._has_work.wait(producer.seconds_to_next_check)
                 elif not self._has_work.wait(CONFIRM_SECONDS) and self._outgoing:
@@ -145,6 +153,7 @@ class KafkaBroker(Broker):
             gather_seconds=self._inbox.gather_seconds if takes_flows else 0,
             wakeup=self._consumer_wakeups[group],
             on_assigned=partial(self._on_assigned, group, connection),
+            on_failed_fetch=self._ask_for_probe,
             report=self._report,
         )
         offsets = consumer.offsets

@@ -10,7 +10,7 @@ from kafka.partitioner import DefaultPartitioner
 
 from edgeids_streams.brokers.interface import BrokerSettings
 
-PROBE_SECONDS = 10
+PROBE_SECONDS = 30  # Its owner asks for one sooner, at any sign of an outage.
 ANSWER_SECONDS = 1  # Until it looks for the answer to a probe.
 MAX_FAILED_PROBES = 3  # One may fail because a single broker of the cluster is down.
 UNANSWERED_SECONDS = 15

@@ -34,13 +34,14 @@ class Pace(NamedTuple):
 
 PROMPT = Pace(min_bytes=1, wait_ms=500)
 # A partition that the waiting fetch left out, such as one that a rebalance has just added, is not read until it ends.
-IDLE = Pace(min_bytes=1, wait_ms=10_000)
+IDLE_IN_GROUP = Pace(min_bytes=1, wait_ms=10_000)
+IDLE_ALONE = Pace(min_bytes=1, wait_ms=20_000)  # Well within the 30 s after which a request has failed.
 
 
 class Consumer(KafkaConsumer):
     """With `gather_seconds`, the broker holds each answer back for that long, unless it has much to send.
 
-    Setting `wakeup` ends an idle wait. `on_assigned` is called once it is reading, and when its partitions change.
+    Setting `wakeup` ends an idle wait. `on_assigned` is called once it is reading, and after each rebalance.
     """
 
     def __init__(
@@ -49,6 +50,7 @@ class Consumer(KafkaConsumer):
         gather_seconds: float,
         wakeup: threading.Event,
         on_assigned: Callable[[set[TopicPartition]], None],
+        on_failed_fetch: Callable[[], None],
         report: Callable[[object], None],
     ) -> None:
         super().__init__(
@@ -61,6 +63,7 @@ class Consumer(KafkaConsumer):
         )
         self.offsets = Offsets(self, on_assigned, report)
         self._on_assigned = on_assigned
+        self._on_failed_fetch = on_failed_fetch
         self._wakeup = wakeup
         self._busy_pace = Pace(GATHERED_BYTES, round(1000 * gather_seconds)) if gather_seconds else PROMPT
         self._whole_topics: Sequence[str] = ()
@@ -87,7 +90,7 @@ class Consumer(KafkaConsumer):
         """Waits for records, but may return none."""
         self._take_new_partitions()
         if self._is_quiet and self._is_settled():
-            self._set_pace(IDLE)
+            self._set_pace(IDLE_ALONE if self._whole_topics else IDLE_IN_GROUP)
             self._await_fetch()
             records = self.poll(timeout_ms=0)  # It also sends the next fetch.
         else:
@@ -124,3 +127,5 @@ class Consumer(KafkaConsumer):
             if not fetches or not self._is_settled():
                 break
         self._wakeup.clear()
+        if any(fetch.failed() for fetch in fetches):
+            self._on_failed_fetch()
