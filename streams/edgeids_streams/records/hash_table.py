@@ -22,10 +22,8 @@ _UNCHECKED: Final = "clip"  # The fastest mode of `take`, for indexes that are k
 def mix(key: np.ndarray | np.uint64, *values: np.ndarray) -> np.ndarray:
     """Folds columns of unsigned integers into a 64-bit hash. Hashes are stored, so this never changes."""
     for value in values:
-        key = value ^ key
-        key *= _MULTIPLIER
-        key ^= key >> _HALF
-        key *= _MULTIPLIER
+        key = (value ^ key) * _MULTIPLIER
+        key = (key ^ (key >> _HALF)) * _MULTIPLIER
     return np.asarray(key)
 
 
