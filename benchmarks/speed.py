@@ -94,6 +94,7 @@ PARTS = [
     packets.captures,
     interfaces.names,
     interfaces.commands,
+    interfaces.training,
     instructions.instructions,
     live.brokers,
     trickle.trickle,
