@@ -4,12 +4,11 @@ A signed message is: "EIDS", a format byte, the key's 8-byte id, a 64-byte Ed255
 The signature covers a purpose as well, so a message is good only for the group or agent that it was meant for.
 """
 
-import base64
 import hashlib
-import re
 from collections.abc import Iterable, Mapping
 
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from edgeids_models.bundle import MAX_BYTES, Bundle
@@ -20,9 +19,6 @@ _KEY_ID_BYTES = 8
 _SIGNATURE_BYTES = 64
 _SIGNATURE_START = len(MAGIC) + _KEY_ID_BYTES
 _PAYLOAD_START = _SIGNATURE_START + _SIGNATURE_BYTES
-_KEY_BYTES = 32
-_PUBLIC_KEY_PEM = re.compile(rb"-----BEGIN PUBLIC KEY-----([A-Za-z0-9+/=\s]+)-----END PUBLIC KEY-----")
-_ED25519_DER_PREFIX = bytes.fromhex("302a300506032b6570032100")  # RFC 8410 allows no other.
 
 
 def model_purpose(group: str) -> str:
@@ -47,20 +43,9 @@ def unverified_payload(message: bytes) -> bytes:
     return message[_PAYLOAD_START:]
 
 
-def _key_id(raw_key: bytes) -> bytes:
-    return hashlib.sha256(raw_key).digest()[:_KEY_ID_BYTES]
-
-
-def _raw_public_key(pem: bytes) -> bytes:
-    """The library's reader of PEM knows every kind of key, and would take 1.6 MB of a gateway's memory."""
-    found = _PUBLIC_KEY_PEM.search(pem)
-    try:
-        der = base64.b64decode(found[1]) if found else b""
-    except ValueError:
-        der = b""
-    if der[:-_KEY_BYTES] != _ED25519_DER_PREFIX:
-        raise UserError("a key for --trust must be the trainer's signing-key.pub, an Ed25519 key in PEM")
-    return der[-_KEY_BYTES:]
+def _key_id(key: Ed25519PublicKey) -> bytes:
+    raw = key.public_bytes(serialization.Encoding.Raw, serialization.PublicFormat.Raw)
+    return hashlib.sha256(raw).digest()[:_KEY_ID_BYTES]
 
 
 def _signed_bytes(purpose: str, payload: bytes) -> bytes:
@@ -68,17 +53,22 @@ def _signed_bytes(purpose: str, payload: bytes) -> bytes:
 
 
 def sign(key: Ed25519PrivateKey, purpose: str, payload: bytes) -> bytes:
-    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-
-    raw_key = key.public_key().public_bytes(Encoding.Raw, PublicFormat.Raw)
-    return MAGIC + _key_id(raw_key) + key.sign(_signed_bytes(purpose, payload)) + payload
+    return MAGIC + _key_id(key.public_key()) + key.sign(_signed_bytes(purpose, payload)) + payload
 
 
 class Trust:
     """The public keys, in PEM, whose signatures an agent accepts."""
 
     def __init__(self, keys: Iterable[bytes]) -> None:
-        self._keys = {_key_id(raw): Ed25519PublicKey.from_public_bytes(raw) for raw in map(_raw_public_key, keys)}
+        self._keys: dict[bytes, Ed25519PublicKey] = {}
+        for text in keys:
+            try:
+                key = serialization.load_pem_public_key(text)
+            except (ValueError, UnsupportedAlgorithm):
+                key = None
+            if not isinstance(key, Ed25519PublicKey):
+                raise UserError("a key for --trust must be the trainer's signing-key.pub, an Ed25519 key in PEM")
+            self._keys[_key_id(key)] = key
 
     def verify(self, purpose: str, message: bytes) -> tuple[str, bytes]:
         """The id of the key that signed it, and its payload."""
