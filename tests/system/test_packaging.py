@@ -96,7 +96,7 @@ def test_the_demo_goes_through_the_loop():
 
 
 @pytest.mark.parametrize(("arch", "qemu"), [("arm64", "qemu-aarch64-static"), ("armhf", "qemu-arm-static")])
-def test_arm_gives_the_same_labels(arch, qemu, tmp_path):
+def test_arm_gives_the_same_labels_and_incidents(arch, qemu, tmp_path):
     root, capture = ROOT / ".cache" / arch, DATA / "captures/attacks/iot23-34-1.conn.log.gz"
     if not (root / "ready").exists():
         lacking(f"there is no {arch} root; scripts/make-arm-root {arch} makes one")
@@ -128,6 +128,15 @@ def test_arm_gives_the_same_labels(arch, qemu, tmp_path):
     )
     print(f"{arch}: {(ours == theirs).mean():.4%} of {len(ours)} labels agree")
     assert (ours == theirs).mean() >= 0.999
+
+    ours, theirs = (
+        {
+            (alert["src_ip"], alert["alert"]["signature"])
+            for alert in map(json.loads, run(*command, "scan", capture, env=env).stdout.splitlines())
+        }
+        for command, env in ((EDGEIDS, None), (emulated, variables))
+    )
+    assert ours and ours == theirs
 
 
 def test_systemd_accepts_the_units(tmp_path):

@@ -127,7 +127,7 @@ class Conversations(HashTable):
         update.held("first_start", update.sort(flows.start), update.fresh)
 
         is_new = update.sort(_is_new(flows))
-        connections = update.totals("connections", is_new[None], update.fresh)[0]
+        connections = update.totals("connections", is_new[None], update.fresh)[0].astype(np.intp)
         seen = Sightings(update.sort(np.arange(len(flows))), update.table_rows, connections)
         records = update.sort(_packed(flows))
         due = Checkpoints.join([self._add_new(seen[is_new], records[is_new]), _held(update, flows, seen, records)])
@@ -200,7 +200,7 @@ def _held(update: BatchUpdate, flows: Flows, seen: Sightings, records: np.ndarra
     return Checkpoints(
         row=seen.row.take(places),
         conversation=seen.conversation.take(places),
-        connections=np.ones(len(places), np.int64),
+        connections=np.ones(len(places), np.intp),
         is_held=np.ones(len(places), bool),
         history=history,
     )

@@ -120,7 +120,8 @@ class Sorter:
         for offset, size in blocks[:, :2].tolist():
             self._spill.seek(offset)
             contents.append(self._spill.read(size))
-        return _Pool(self._codec.decode(contents), blocks[:, 3].astype(np.int32).repeat(blocks[:, 2]))
+        files = blocks[:, 3].astype(np.int32).repeat(blocks[:, 2].astype(np.intp))
+        return _Pool(self._codec.decode(contents), files)
 
     def _split(self, pool: _Pool, limit: float) -> tuple[np.ndarray, _Pool]:
         """The rows before that time, in order, and the others. No block that is still unread begins before it."""
