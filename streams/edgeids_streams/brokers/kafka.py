@@ -84,6 +84,7 @@ class KafkaBroker(Broker):
                 job()
             except (KafkaError, OSError) as error:
                 self._report(f"{error}; check the address, the certificate and the account")
+                self._ask_for_probe()
                 self._closing.wait(RETRY_SECONDS)
 
     def _mark_ready(self, client: str) -> None:
@@ -99,14 +100,15 @@ class KafkaBroker(Broker):
             while producer.cluster_answers():
                 closing = self._closing.is_set()
                 self._has_work.clear()
-                packet = self._outgoing.take(self.max_payload)
+                if self._probe_is_wanted:
+                    self._probe_is_wanted = False
+                    producer.probe()
+                # During an outage each send may block for seconds, which would hold up the next probe.
+                packet = None if producer.last_probe_failed else self._outgoing.take(self.max_payload)
                 if packet:
                     self._send(producer, packet)
                 elif closing:
                     return
-                elif self._probe_is_wanted:
-                    self._probe_is_wanted = False
-                    producer.probe()
                 elif not self._outgoing:
                     self._has_work.wait(producer.seconds_to_next_check)
                 elif not self._has_work.wait(CONFIRM_SECONDS) and self._outgoing:
@@ -137,6 +139,7 @@ class KafkaBroker(Broker):
     def _on_refusal(self, packet: Packet, error: Exception) -> None:
         if not isinstance(error, MessageSizeTooLargeError | RecordListTooLargeError):
             self._outgoing.settle(packet, DeliveryError(str(error)))
+            self._ask_for_probe()
         elif self._lower_limit_below(packet):
             self._outgoing.rewind()
             self._wake_sender()

@@ -75,6 +75,10 @@ class Producer(KafkaProducer):
             return ANSWER_SECONDS
         return max(self._probed_at + PROBE_SECONDS - time.monotonic(), 0)
 
+    @property
+    def last_probe_failed(self) -> bool:
+        return self._failed_probes > 0
+
     def cluster_answers(self) -> bool:
         """Never blocks. Call it again within `seconds_to_next_check`."""
         waited = time.monotonic() - self._probed_at
